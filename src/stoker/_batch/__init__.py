@@ -1,0 +1,1 @@
+"""Turns what users write (batch files, tables, command lists, flags) into batches and jobs."""

@@ -1,0 +1,1 @@
+"""Finds and follows GPUs through their real drivers."""

@@ -1,0 +1,1 @@
+"""Records that every layer shares: devices, work, events, commands and reasons."""

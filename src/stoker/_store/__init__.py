@@ -1,0 +1,1 @@
+"""The project store: batches, jobs and attempts in SQLite, with their files beside it."""

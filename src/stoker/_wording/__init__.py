@@ -1,0 +1,1 @@
+"""Reasons and records in plain words."""
