@@ -1,0 +1,120 @@
+"""Whether one card takes tasks.
+
+A card is out of use while its driver reports a fault, its mode or another program shuts us out, its last check
+failed, it rests after failing tasks, it is too hot, or the user says so. A card that was in trouble is checked
+before it is used again, and again and again until it passes.
+"""
+
+from dataclasses import dataclass, field
+
+from stoker._core.bench import Bench
+from stoker._core.vram import Vram
+from stoker._model import reasons as r
+from stoker._model.devices import Checkup, Device, DeviceId, Health, Mode
+from stoker._model.events import Order
+from stoker._model.work import Share, TaskId, VariantId
+
+COOL_DOWN_C = 10
+FIRST_RECHECK_S = 2.0
+LONGEST_RECHECK_S = 15.0
+
+
+@dataclass(slots=True, eq=False)
+class Card:
+    device: Device
+    shares: dict[TaskId, Share] = field(default_factory=dict)
+    vram: Vram = field(default_factory=Vram)
+    order: Order = Order.RESUME
+    evict_at: float = 0.0  # when a pause stops the tasks that it has suspended
+    hot: r.TooHot | None = None
+    bench: Bench = field(default_factory=Bench)
+    succeeded_at: dict[VariantId, float] = field(default_factory=dict)
+    epoch: int = 0  # raised whenever the card is found at fault, which excuses all earlier failures on it
+    fault: r.Reason = field(default_factory=r.Unverified)  # the trouble that last raised the epoch
+    failed_check: r.Reason | None = None
+    check_at: float | None = None
+    recheck_s: float = 0.0
+    checks_begun: int = 0
+    checks_done: int = 0
+
+    @property
+    def id(self) -> DeviceId:
+        return self.device.id
+
+    @property
+    def load(self) -> Share:
+        return sum(self.shares.values())
+
+    @property
+    def checking(self) -> bool:
+        return self.checks_begun > self.checks_done
+
+    def out_of_use(self) -> r.Reason | None:
+        """Why the card is not worth waiting for."""
+        device = self.device
+        if device.hidden_by:
+            return r.Hidden(device.hidden_by)
+        if device.fault:
+            return r.Faulty(device.fault)
+        if self.order is not Order.RESUME:
+            return r.Paused() if self.order is Order.PAUSE else r.Draining()
+        if device.mode is Mode.PROHIBITED:
+            return r.Prohibited()
+        if device.mode is Mode.EXCLUSIVE and self.vram.other_pids:
+            return r.HeldByOther(self.vram.other_pids)
+        if self.bench.until is not None:
+            return r.FailsTasks(self.bench.strikes, self.bench.rest_s)
+        return self.failed_check
+
+    def closed(self) -> r.Reason | None:
+        """Why the card takes no task at this moment."""
+        return self.out_of_use() or self.hot or (r.BeingChecked() if self.checking else None)
+
+    def found_at_fault(self, trouble: r.Reason) -> None:
+        self.epoch += 1
+        self.fault = trouble
+
+    def update(self, now: float, device: Device) -> None:
+        before, self.device = self.device, device
+        if device.fault and not before.fault:
+            self.found_at_fault(r.Faulty(device.fault))
+        if (before.fault and not device.fault) or (self.failed_check and before.mode is not device.mode):
+            self.check_at = now
+
+    def follow_temperature(self, limit_c: int | None) -> None:
+        temperature = self.device.temperature_c
+        if limit_c is None or temperature is None or temperature <= limit_c - COOL_DOWN_C:
+            self.hot = None
+        elif temperature >= limit_c:
+            self.hot = r.TooHot(limit_c, limit_c - COOL_DOWN_C)
+
+    def begin_check_if_due(self, now: float) -> bool:
+        if self.bench.release_if_due(now):
+            self.check_at = now
+        if self.checking or self.check_at is None or now < self.check_at:
+            return False
+        self.check_at = None
+        self.checks_begun += 1
+        return True
+
+    def end_check(self, now: float, checkup: Checkup, ours_running: bool) -> None:
+        if self.checking:
+            self.checks_done, self.vram.last_exit_at = self.checks_begun, now
+        trouble = {
+            Health.OK: None,
+            Health.BUSY: r.Prohibited() if self.device.mode is Mode.PROHIBITED else r.HeldByOther(),
+            Health.FULL: None if ours_running else r.CardFull(),
+            Health.FAILED: r.ProbeFailed(checkup.detail),
+        }[checkup.health]
+        self.failed_check = trouble
+        if trouble is None:
+            self.recheck_s = 0.0
+            return
+        self.found_at_fault(trouble)
+        self.recheck_s = min(2 * self.recheck_s or FIRST_RECHECK_S, LONGEST_RECHECK_S)
+        if self.check_at is None:
+            self.check_at = now + self.recheck_s
+
+    def wake_at(self) -> float | None:
+        times = [self.bench.until, None if self.checking else self.check_at]
+        return min((time for time in times if time is not None), default=None)

@@ -1,0 +1,193 @@
+"""Why the scheduler did, or did not do, something. Reasons are data; `_wording` puts them into words."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from stoker._model.devices import Capability, DeviceId
+from stoker._model.work import Exit, Share, TaskId, VariantId
+
+
+class Reason(Struct, frozen=True, tag=True, tag_field="reason"):
+    pass
+
+
+# A card can never run this variant.
+
+
+class Hidden(Reason, frozen=True):
+    variable: str
+
+
+class WrongKind(Reason, frozen=True):
+    need: str | None
+    have: str
+
+
+class LacksApi(Reason, frozen=True):
+    api: str
+
+
+class NeedsCapability(Reason, frozen=True):
+    need: Capability
+    have: Capability | None
+
+
+class CardTooSmall(Reason, frozen=True):
+    need_bytes: int
+    total_bytes: int | None
+
+
+class Integrated(Reason, frozen=True):
+    pass
+
+
+class MigRunsAlone(Reason, frozen=True):
+    pass
+
+
+# A card takes no task just now.
+
+
+class Faulty(Reason, frozen=True):
+    detail: str
+
+
+class ProbeFailed(Reason, frozen=True):
+    detail: str
+
+
+class FailsTasks(Reason, frozen=True):
+    count: int
+    rest_s: float
+
+
+class Prohibited(Reason, frozen=True):
+    pass
+
+
+class HeldByOther(Reason, frozen=True):
+    pids: tuple[int, ...] = ()
+
+
+class CardFull(Reason, frozen=True):
+    pass
+
+
+class Paused(Reason, frozen=True):
+    pass
+
+
+class Draining(Reason, frozen=True):
+    pass
+
+
+class TooHot(Reason, frozen=True):
+    limit_c: int
+    resume_c: int
+
+
+class BeingChecked(Reason, frozen=True):
+    pass
+
+
+# A card does not take this task just now.
+
+
+class InUse(Reason, frozen=True):
+    by: tuple[TaskId, ...]
+    exclusive: bool = False
+
+
+class NeedsVram(Reason, frozen=True):
+    need_bytes: int
+    free_bytes: int
+    others_bytes: int
+
+
+class HeldFor(Reason, frozen=True):
+    task: TaskId
+
+
+class KeptOff(Reason, frozen=True):
+    variant: VariantId
+    model: str | None  # None is the CPU
+    rest_s: float
+
+
+class AlreadyFailed(Reason, frozen=True):
+    pass
+
+
+# A variant does not start.
+
+
+class NoDevice(Reason, frozen=True):
+    need: int
+    refusals: dict[DeviceId, Reason]  # cards that would do are left out
+
+
+class NeedsCpus(Reason, frozen=True):
+    need: Share
+    free: Share
+    total: Share
+    limited: bool  # the total is the user's limit, not the machine's size
+
+
+class NeedsRam(Reason, frozen=True):
+    need_bytes: int
+    free_bytes: int
+    total_bytes: int
+
+
+class SoonerOnGpu(Reason, frozen=True):
+    pass
+
+
+# The state of a task or a card.
+
+
+class Waiting(Reason, frozen=True):
+    variants: dict[VariantId, Reason]
+
+
+class Placed(Reason, frozen=True):
+    variant: VariantId
+    cards: tuple[DeviceId, ...]
+
+
+class CardTrouble(Reason, frozen=True):
+    device: DeviceId
+    trouble: Reason
+
+
+class NoWork(Reason, frozen=True):
+    pass
+
+
+class Restored(Reason, frozen=True):
+    pass
+
+
+class Exited(Reason, frozen=True):
+    exit: Exit
+
+
+class TimedOut(Reason, frozen=True):
+    limit_s: float
+
+
+class ShuttingDown(Reason, frozen=True):
+    pass
+
+
+class Unverified(Reason, frozen=True):
+    """A driver's figures are older than something that happened on the card."""
+
+
+class FailedEverywhere(Reason, frozen=True):
+    attempts: int
+
+
+class TooManyExcuses(Reason, frozen=True):
+    attempts: int
