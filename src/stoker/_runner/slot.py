@@ -1,0 +1,70 @@
+"""The folder that a job with files of its own runs in."""
+
+import glob
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from stoker._model.batch import LARGE_FILE_BYTES
+from stoker._system.files import sync
+
+
+class Slot:
+    def __init__(self, path: Path, files: Mapping[str, Path]) -> None:
+        self.path = path
+        self._files = files
+        self._stamps: dict[str, tuple[int, int]] = {}
+
+    def fill(self) -> None:
+        """Copy the job's files in. A large one is linked to instead."""
+        self.path.mkdir(parents=True)
+        for name, source in self._files.items():
+            target = self.path / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.stat().st_size >= LARGE_FILE_BYTES:
+                target.symlink_to(source)
+            else:
+                shutil.copy(source, target)
+            self._stamps[name] = _stamp(target)
+
+    def missing(self, outputs: Sequence[str]) -> list[str]:
+        return [pattern for pattern in outputs if not self._matches(pattern)]
+
+    def keep(self, outputs: Sequence[str] | None, folder: Path) -> None:
+        """Move the outputs to a new folder, and onto the disk. With none named, keep all that the job wrote."""
+        if outputs is None:
+            names = [name for name in self._files_in(".") if self._written(name)]
+        else:
+            names = [name for pattern in outputs for match in self._matches(pattern) for name in self._files_in(match)]
+        folder.mkdir(parents=True)
+        moves = []
+        for name in dict.fromkeys(names):
+            source, target = self.path / name, folder / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.resolve() == self.path.resolve() / name:
+                moves.append((source, target))
+            else:  # reached through a link: the file is not ours to take, and the link would dangle
+                shutil.copy(source, target)
+        for source, target in moves:
+            source.rename(target)
+        for path in (*folder.rglob("*"), folder, folder.parent):
+            sync(path)
+
+    def _matches(self, pattern: str) -> list[str]:
+        if (self.path / pattern).exists():
+            return [pattern]
+        return [name for name in glob.glob(pattern, root_dir=self.path, recursive=True) if (self.path / name).exists()]
+
+    def _files_in(self, name: str) -> list[str]:
+        top = self.path / name
+        paths = [Path(root, file) for root, _, files in os.walk(top) for file in files] if top.is_dir() else [top]
+        return [str(path.relative_to(self.path)) for path in paths if path.is_file()]
+
+    def _written(self, name: str) -> bool:
+        return "__pycache__" not in Path(name).parts and self._stamps.get(name) != _stamp(self.path / name)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    stat = path.lstat()
+    return stat.st_size, stat.st_mtime_ns

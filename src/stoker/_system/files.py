@@ -1,0 +1,61 @@
+"""Locks, syncs and socket addresses."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+
+class Lock:
+    """Held by one process at a time, and dropped by the kernel when that process dies."""
+
+    def __init__(self, path: Path) -> None:
+        """Raises BlockingIOError if another process holds it."""
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            self._acquire()
+        except OSError:
+            os.close(self._fd)
+            raise
+        stat = os.fstat(self._fd)
+        self.identity = f"{stat.st_dev}.{stat.st_ino}"  # survives a move of the folder, and differs in a copy
+
+    def _acquire(self) -> None:
+        for _ in range(10):  # `is_locked` takes the lock for an instant
+            with contextlib.suppress(BlockingIOError):
+                return fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.02)
+        raise BlockingIOError
+
+    def release(self) -> None:
+        os.close(self._fd)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def sync(path: Path) -> None:
+    """Put a file's contents, or a folder's entries, on the disk."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def socket_address(path: Path) -> Iterator[str]:
+    """An address for the Unix socket at `path` that fits the limit of 108 bytes, however long the path is."""
+    fd = os.open(path.parent, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{fd}/{path.name}"
+    finally:
+        os.close(fd)
