@@ -51,8 +51,6 @@ class Bounds:
         unplaced = [card.device for card in present if card.cuda_ordinal is None and not card.device.mig_parent]
         if len(gaps) == len(unplaced) == 1:
             numbered[gaps[0]] = unplaced[0]
-        if not count:  # without CUDA, NVIDIA's OpenCL still obeys the variable
-            numbered = _numbered(nvidia, "opencl")
         return {"CUDA_VISIBLE_DEVICES": _choose(mask, _order(numbered, count), [card.device for card in nvidia])}
 
     def _amd(self, cards: Sequence[Card]) -> dict[str, _Order]:
