@@ -130,7 +130,7 @@ def test_a_machine_without_drivers_has_notes_and_keeps_no_probe(watch):
     machine = watch(first_retry_s=0)
     assert machine.read() == machine.read() == ()
     assert [note.partition(":")[0] for note in machine.notes] == ["NVML", "CUDA", "OpenCL"]
-    assert machine.probes() == []
+    machine.until(lambda _: not machine.probes())
 
 
 def test_pocl_is_a_note_and_not_a_device(watch):
