@@ -15,9 +15,14 @@ _SHELLS = frozenset({"sh", "bash", "dash", "ash", "ksh", "zsh"})
 _QUOTING = re.compile(r"""\\.|"(?:\\.|[^"\\])*(?P<double>\Z)?"?|'[^']*(?P<single>\Z)?'?""", re.DOTALL)
 
 
+def placeholders(word: str) -> list[str]:
+    """Whatever stands in single braces."""
+    return [match[2] for match in _BRACES.finditer(word) if match[2]]
+
+
 def unknown_placeholders(word: str, known: Collection[str]) -> list[str]:
     """What looks like a placeholder but names no parameter, including one with a format such as `{lr:.2f}`."""
-    names = [match[2] for match in _BRACES.finditer(word) if match[2] and match[2] not in known]
+    names = [name for name in placeholders(word) if name not in known]
     return [name for name in names if _NAME.fullmatch(name) or name.strip() in known or _has_format(name, known)]
 
 

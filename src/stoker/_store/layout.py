@@ -1,0 +1,88 @@
+"""Where things lie in a state directory."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from stoker._model.batch import LARGE_FILE_BYTES, File
+from stoker._system.files import sync
+
+_PER_FOLDER = 1000
+
+
+class Layout:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.database = self.root / "project.db"
+        self.lock = self.root / "project.lock"
+        self.socket = self.root / "control.sock"
+        self.orders = self.root / "cards.json"
+
+    def create(self) -> None:
+        if not self.root.is_dir():
+            self.root.mkdir(parents=True, exist_ok=True)
+            (self.root / ".gitignore").write_text("*\n")
+
+    def logs(self, attempt: int) -> tuple[Path, Path]:
+        """Its stdout and stderr. One that is empty does not exist."""
+        stem = f"logs/{attempt // _PER_FOLDER}/{attempt}"
+        return self.root / f"{stem}.out", self.root / f"{stem}.err"
+
+    def slot(self, attempt: int) -> Path:
+        return self.root / f"work/attempt-{attempt}"
+
+    def outputs(self, job: int) -> Path:
+        return self.root / f"outputs/{job // _PER_FOLDER}/{job}"
+
+    def remains(self, job: int) -> Path:
+        """The folder that the job last failed in."""
+        return self.outputs(job).with_suffix(".failed")
+
+    def results(self, batch: str) -> Path:
+        return self.root / "results" / batch
+
+    def clear_slots(self) -> None:
+        for path in self.root.glob("work/attempt-*"):
+            if re.fullmatch(r"attempt-\d+", path.name):
+                shutil.rmtree(path, ignore_errors=True)
+
+    def snapshot(self, files: Iterable[File]) -> dict[str, Path]:
+        """Where to take each file from, so that editing one does not change the batch that is running."""
+        sources = {}
+        for file in files:
+            sources[file.name] = source = Path(file.source)
+            if file.size >= LARGE_FILE_BYTES:
+                continue
+            runnable = "x" if os.access(source, os.X_OK) else ""
+            sources[file.name] = kept = self.root / f"files/{file.digest}{runnable}"
+            if not kept.exists():
+                kept.parent.mkdir(exist_ok=True)
+                partial = Path(shutil.copyfile(source, kept.with_suffix(".part")))
+                partial.chmod(source.stat().st_mode & 0o777 | 0o600)
+                sync(partial)
+                partial.rename(kept)
+        return sources
+
+    def link_result(self, batch: str, name: str, job: int) -> None:
+        link = self.results(batch) / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(link):
+            link.symlink_to(self._link_target(job))
+
+    def link_results(self, batch: str, done: Mapping[str, int]) -> None:
+        """Make the batch's results folder show these jobs and no others."""
+        missing = dict(done)
+        folder = self.results(batch)
+        for link in folder.iterdir() if folder.is_dir() else ():
+            target = os.readlink(link) if link.is_symlink() else ""
+            if link.name in done and target == self._link_target(done[link.name]):
+                del missing[link.name]
+            elif target.startswith("../../outputs/"):
+                link.unlink()
+        for name, job in missing.items():
+            self.link_result(batch, name, job)
+
+    def _link_target(self, job: int) -> str:
+        return f"../../{self.outputs(job).relative_to(self.root)}"

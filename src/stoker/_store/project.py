@@ -1,0 +1,180 @@
+"""Batches, jobs and attempts in SQLite. A commit is on the disk before it returns."""
+
+import contextlib
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stoker._model.batch import Batch, JobState, NewJob, Work
+from stoker._model.devices import DeviceId
+from stoker._model.errors import InputError, StateError
+from stoker._model.work import Outcome
+from stoker._store import schema
+from stoker._store.layout import Layout
+from stoker._store.records import Attempt, Counts, Job, StoredBatch
+
+_REMEMBER_FROM_BYTES = 256 << 10
+_JOBS = "SELECT id, number, name, work, state, verdict FROM job WHERE batch = ? AND number IS NOT NULL"
+
+
+class Project:
+    def __init__(self, layout: Layout, db: sqlite3.Connection) -> None:
+        self.layout = layout
+        self._db = db
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, layout: Layout, *, create: bool = False) -> Iterator["Project"]:
+        if not create and not layout.database.is_file():
+            raise InputError(f"No batch has been run in {layout.root}. Name the folder of its state with --dir.")
+        try:
+            with contextlib.closing(sqlite3.connect(layout.database, timeout=30)) as db:
+                schema.migrate(db, str(layout.database))
+                db.execute("PRAGMA synchronous = FULL")
+                db.execute("PRAGMA foreign_keys = ON")
+                yield cls(layout, db)
+        except sqlite3.DatabaseError as error:
+            raise StateError(f"Cannot use {layout.database}: {error}") from error
+
+    def transaction(self) -> contextlib.AbstractContextManager[object]:
+        """Every method that writes is called inside one."""
+        return self._db
+
+    def digest(self, path: Path) -> str:
+        stat = path.stat()
+        stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+        large = stat.st_size >= _REMEMBER_FROM_BYTES
+        query = "SELECT digest FROM digest WHERE path = ? AND stamp = ?"
+        if large and (row := self._db.execute(query, (str(path), stamp)).fetchone()):
+            return str(row[0])
+        with path.open("rb") as file:
+            digest = (hashlib.file_digest(file, "sha256") if large else hashlib.sha256(file.read())).hexdigest()
+        if large:
+            self._db.execute(
+                "INSERT INTO digest VALUES (?, ?, ?)"
+                " ON CONFLICT (path) DO UPDATE SET stamp = excluded.stamp, digest = excluded.digest",
+                (str(path), stamp, digest),
+            )
+        return digest
+
+    def submit(self, now: float, batch: Batch, jobs: Iterable[NewJob]) -> StoredBatch:
+        """Make these the batch's jobs. Known ones keep their state, also if they were left out in between."""
+        self._db.execute(
+            "INSERT INTO batch (name, spec, submitted_at) VALUES (?, ?, ?)"
+            " ON CONFLICT (name) DO UPDATE SET spec = excluded.spec, submitted_at = excluded.submitted_at",
+            (batch.name, _json(batch), now),
+        )
+        (batch_id,) = self._db.execute("SELECT id FROM batch WHERE name = ?", (batch.name,)).fetchone()
+        self._db.execute("UPDATE job SET number = NULL WHERE batch = ? AND number IS NOT NULL", (batch_id,))
+        self._db.executemany(
+            "INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?) ON CONFLICT (batch, key)"
+            " DO UPDATE SET number = excluded.number, name = excluded.name, work = excluded.work",
+            ((batch_id, job.key, number, job.name, _json(job.work)) for number, job in enumerate(jobs, 1)),
+        )
+        return StoredBatch(batch_id, batch)
+
+    def reset(self, batch: int, state: JobState) -> None:
+        self._db.execute(
+            "UPDATE job SET state = 'waiting', failures = 0, verdict = NULL"
+            " WHERE batch = ? AND state = ? AND number IS NOT NULL",
+            (batch, state),
+        )
+
+    def recover(self) -> None:
+        """Put back the jobs that were running when the last run ended. Only the holder of the lock may."""
+        self._db.execute("UPDATE job SET state = 'waiting' WHERE id IN (SELECT job FROM attempt WHERE outcome IS NULL)")
+        self._db.execute("UPDATE attempt SET outcome = 'stopped', detail = 'the run was killed' WHERE outcome IS NULL")
+
+    def begin_attempt(self, now: float, job: int, variant: str, cards: tuple[DeviceId, ...], place: str) -> int:
+        self._db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))
+        cursor = self._db.execute(
+            "INSERT INTO attempt (job, variant, cards, place, started_at) VALUES (?, ?, ?, ?, ?)",
+            (job, variant, _json(cards), place, now),
+        )
+        assert cursor.lastrowid
+        return cursor.lastrowid
+
+    def end_attempt(self, at: float, attempt: int, outcome: Outcome, exit_status: int, detail: str) -> None:
+        self._db.execute(
+            "UPDATE attempt SET ended_at = ?, outcome = ?, exit_status = ?, detail = ? WHERE id = ?",
+            (at, outcome, exit_status, detail, attempt),
+        )
+        state = JobState.DONE if outcome is Outcome.SUCCEEDED else JobState.WAITING
+        self._db.execute("UPDATE job SET state = ? WHERE id = (SELECT job FROM attempt WHERE id = ?)", (state, attempt))
+
+    def count_failure(self, job: int, retries: int, verdict: str) -> bool:
+        """Returns whether the job has now failed for good."""
+        self._db.execute("UPDATE job SET failures = failures + 1 WHERE id = ?", (job,))
+        query = "UPDATE job SET state = 'failed', verdict = ? WHERE id = ? AND failures > ?"
+        return self._db.execute(query, (verdict, job, retries)).rowcount > 0
+
+    def batches(self) -> list[StoredBatch]:
+        """The one submitted last comes first."""
+        rows = self._db.execute("SELECT id, spec FROM batch ORDER BY submitted_at DESC, id DESC")
+        return [StoredBatch(batch, msgspec.json.decode(spec, type=Batch)) for batch, spec in rows]
+
+    def counts(self, batch: int) -> Counts:
+        query = "SELECT state, count(*) FROM job WHERE batch = ? AND number IS NOT NULL GROUP BY state"
+        states = dict(self._db.execute(query, (batch,)).fetchall())
+        return Counts(total=sum(states.values()), **states)
+
+    def done_but_left_out(self, batch: int) -> int:
+        query = "SELECT count(*) FROM job WHERE batch = ? AND number IS NULL AND state = 'done'"
+        return int(self._db.execute(query, (batch,)).fetchone()[0])
+
+    def jobs(self, batch: int, state: JobState | None = None, *, after: int = 0, limit: int = -1) -> Iterator[Job]:
+        """In the order of the batch, from the one after that number."""
+        where, values = (" AND state = ?", [state]) if state else ("", [])
+        query = f"{_JOBS}{where} AND number > ? ORDER BY number LIMIT ?"
+        return map(_job, self._db.execute(query, (batch, *values, after, limit)))
+
+    def find_jobs(self, batch: int, text: str, limit: int) -> list[Job]:
+        """The job of that name, else of that number, else those whose name contains the text."""
+        number = int(text) if text.isdecimal() and len(text) < 18 else None
+        for where, value in (("name = ?", text), ("number = ?", number), ("instr(name, ?)", text)):
+            query = f"{_JOBS} AND {where} ORDER BY number LIMIT ?"
+            if rows := self._db.execute(query, (batch, value, limit)).fetchall():
+                return [_job(row) for row in rows]
+        return []
+
+    def interrupted_on(self, batch: int) -> dict[int, tuple[DeviceId, ...]]:
+        """By job, the cards of its last attempt that was stopped."""
+        rows = self._db.execute(
+            "SELECT job, cards FROM attempt JOIN job ON job.id = job"
+            " WHERE outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
+            (batch,),
+        )
+        return {job: tuple(msgspec.json.decode(cards)) for job, cards in rows}
+
+    def attempts(self, job: int) -> list[Attempt]:
+        rows = self._db.execute(
+            "SELECT id, variant, cards, place, started_at, ended_at, outcome, exit_status, detail"
+            " FROM attempt WHERE job = ? ORDER BY id",
+            (job,),
+        )
+        return [
+            Attempt(
+                attempt,
+                variant,
+                tuple(msgspec.json.decode(cards)),
+                place,
+                start,
+                end,
+                end_as and Outcome(end_as),
+                *rest,
+            )
+            for attempt, variant, cards, place, start, end, end_as, *rest in rows
+        ]
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _job(row: tuple[Any, ...]) -> Job:
+    job, number, name, work, state, verdict = row
+    return Job(job, number, name, msgspec.json.decode(work, type=Work), JobState(state), verdict)

@@ -1,0 +1,75 @@
+"""The tables of the project store. A released step never changes: a new format is one more step."""
+
+import sqlite3
+
+from stoker._model.errors import StateError
+
+APPLICATION_ID = 0x73746B70  # "stkp"
+
+STEPS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE batch (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL UNIQUE,
+            spec TEXT NOT NULL,          -- a Batch, as JSON
+            submitted_at DOUBLE PRECISION NOT NULL
+        )""",
+        """CREATE TABLE job (
+            id INTEGER PRIMARY KEY,
+            batch INTEGER NOT NULL REFERENCES batch,
+            key BLOB NOT NULL,
+            number INTEGER,              -- its place in the batch; NULL if the batch has been changed to leave it out
+            name TEXT NOT NULL,
+            work TEXT NOT NULL,          -- a Work, as JSON
+            state TEXT NOT NULL DEFAULT 'waiting',
+            failures INTEGER NOT NULL DEFAULT 0,  -- that count against its retries
+            verdict TEXT,                -- why it failed, in words
+            UNIQUE (batch, key)
+        )""",
+        "CREATE INDEX job_by_state ON job (batch, state, number) WHERE number IS NOT NULL",
+        """CREATE TABLE attempt (
+            id INTEGER PRIMARY KEY,
+            job INTEGER NOT NULL REFERENCES job,
+            variant TEXT NOT NULL,
+            cards TEXT NOT NULL,         -- device ids, as JSON
+            place TEXT NOT NULL,         -- the same in words
+            started_at DOUBLE PRECISION NOT NULL,
+            ended_at DOUBLE PRECISION,
+            outcome TEXT,                -- NULL while it runs
+            exit_status INTEGER,
+            detail TEXT
+        )""",
+        "CREATE INDEX attempt_by_job ON attempt (job)",
+        "CREATE INDEX attempt_running ON attempt (job) WHERE outcome IS NULL",
+        """CREATE TABLE digest (         -- spares reading a large file again
+            path TEXT PRIMARY KEY,
+            stamp TEXT NOT NULL,
+            digest TEXT NOT NULL
+        )""",
+    ),
+)
+
+
+def migrate(db: sqlite3.Connection, name: str) -> None:
+    if _version(db, name) == len(STEPS):
+        return
+    db.execute("PRAGMA journal_mode = WAL")
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for step in STEPS[_version(db, name) :]:  # read again: another process may have been quicker
+            for statement in step:
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(STEPS)}")
+
+
+def _version(db: sqlite3.Connection, name: str) -> int:
+    application, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and tables:
+        raise StateError(f"{name} is not a stoker project. Choose another --dir.")
+    if version > len(STEPS):
+        raise StateError(f"{name} has format {version}, and this stoker reads up to {len(STEPS)}. Upgrade stoker.")
+    return int(version)

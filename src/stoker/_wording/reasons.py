@@ -1,0 +1,141 @@
+"""Each reason as a clause. One about a card reads well after the card's name and a colon."""
+
+import re
+import signal
+from collections.abc import Iterable, Mapping
+
+from stoker._model import reasons as r
+from stoker._model.devices import DeviceId
+from stoker._model.work import Exit
+from stoker._wording import text
+
+Numbers = Mapping[DeviceId, int]
+
+_PLAIN: dict[type[r.Reason], str] = {
+    r.Integrated: "integrated, so used only by jobs that name its gpu_type or an api",
+    r.MigRunsAlone: "a MIG instance, which cannot be combined with other cards",
+    r.Prohibited: "its compute mode is prohibited",
+    r.CardFull: "other programs hold all its memory",
+    r.Paused: "paused until `stoker devices resume`",
+    r.Draining: "drained until `stoker devices resume`",
+    r.BeingChecked: "being checked",
+    r.AlreadyFailed: "the job has already failed there",
+    r.SoonerOnGpu: "a free card will finish it sooner",
+    r.NoWork: "no waiting job needs a GPU",
+    r.Restored: "back in use",
+    r.ShuttingDown: "the run was interrupted",
+    r.Unverified: "its state is not known yet",
+}
+
+
+def code(reason: r.Reason) -> str:
+    """A short name for programs: `needs_vram`."""
+    return re.sub(r"(?<=.)([A-Z])", r"_\1", type(reason).__name__).lower()
+
+
+def place(cards: Iterable[DeviceId], numbers: Numbers) -> str:
+    names = [str(numbers.get(card, card)) for card in cards]
+    return f"card{'s' if len(names) > 1 else ''} {text.listing(names, most=64)}" if names else "the CPU"
+
+
+def explain(reason: r.Reason, numbers: Numbers) -> str:
+    words = _PLAIN.get(type(reason)) or _about_card(reason) or _about_fit(reason) or _about_task(reason, numbers)
+    assert words, f"no wording for {reason!r}"
+    return words
+
+
+def _about_card(reason: r.Reason) -> str | None:
+    match reason:
+        case r.Hidden():
+            return f"hidden by {reason.variable}"
+        case r.Faulty():
+            return f"quarantined, as {reason.detail}"
+        case r.ProbeFailed():
+            return f"quarantined, as its check failed ({reason.detail}); it is checked again until it passes"
+        case r.FailsTasks():
+            jobs, rest = text.count(reason.count, "job"), text.duration(reason.rest_s)
+            return f"quarantined for {rest}, as {jobs} that failed on it succeeded elsewhere"
+        case r.HeldByOther():
+            pids = f" (pid {', '.join(map(str, reason.pids))})" if reason.pids else ""
+            return f"in exclusive mode and held by another process{pids}"
+        case r.TooHot():
+            return f"reached the limit of {reason.limit_c} °C, and rests until it is down to {reason.resume_c} °C"
+        case r.InUse():
+            return f"in use by {text.listing(reason.by)}{', in exclusive mode' if reason.exclusive else ''}"
+    return None
+
+
+def _about_fit(reason: r.Reason) -> str | None:
+    match reason:
+        case r.WrongKind():
+            return f"the job needs {reason.need or 'a GPU'}, and this is {reason.have}"
+        case r.LacksApi():
+            return f"the job needs {reason.api}, which does not list this card"
+        case r.NeedsCapability():
+            have = text.capability(reason.have) if reason.have else "none"
+            return f"the job needs capability {text.capability(reason.need)}, and the card has {have}"
+        case r.CardTooSmall():
+            have = "an unknown amount" if reason.total_bytes is None else text.size(reason.total_bytes)
+            return f"the job needs {text.size(reason.need_bytes)} of GPU memory, and the card has {have}"
+        case r.NeedsVram():
+            others = f" (other programs hold {text.size(reason.others_bytes)})" if reason.others_bytes >> 26 else ""
+            need, free = text.size(reason.need_bytes), text.size(reason.free_bytes)
+            return f"the job needs {need} of GPU memory, and {free} is free{others}"
+        case r.NeedsCpus():
+            whole = f"{'--max-cpus allows' if reason.limited else 'this machine has'} {text.cpus(reason.total)}"
+            free = "" if reason.need > reason.total else f", with {text.cpus(reason.free)} free"
+            return f"the job needs {text.cpus(reason.need)}, and {whole}{free}"
+        case r.NeedsRam():
+            need, total = text.size(reason.need_bytes), text.size(reason.total_bytes)
+            free = "" if reason.need_bytes > reason.total_bytes else f", with {text.size(reason.free_bytes)} free"
+            return f"the job needs {need} of RAM, and this machine has {total}{free}"
+        case r.HeldFor():
+            return f"room is being kept for {reason.task}, which has waited longer"
+        case r.KeptOff():
+            where, rest = reason.model or "the CPU", text.duration(reason.rest_s)
+            return f"variant {reason.variant} is kept off {where} for {rest}, as its jobs succeed only elsewhere"
+    return None
+
+
+def _about_task(reason: r.Reason, numbers: Numbers) -> str | None:
+    match reason:
+        case r.NoDevice():
+            return _no_device(reason, numbers)
+        case r.Waiting() if len(reason.variants) == 1:
+            return explain(next(iter(reason.variants.values())), numbers)
+        case r.Waiting():
+            return ". ".join(f"Variant {name}: {explain(why, numbers)}" for name, why in reason.variants.items())
+        case r.Placed():
+            return f"running on {place(reason.cards, numbers)}"
+        case r.CardTrouble():
+            return f"{place([reason.device], numbers)}: {explain(reason.trouble, numbers)}"
+        case r.Exited():
+            return _exit(reason.exit)
+        case r.TimedOut():
+            return f"timed out after {text.duration(reason.limit_s)}"
+        case r.FailedEverywhere():
+            return f"it failed wherever it was tried ({text.count(reason.attempts, 'attempt')})"
+        case r.TooManyExcuses():
+            return f"its cards keep going wrong while it runs ({text.count(reason.attempts, 'attempt')})"
+    return None
+
+
+def _no_device(reason: r.NoDevice, numbers: Numbers) -> str:
+    groups: dict[str, list[DeviceId]] = {}
+    for card, why in reason.refusals.items():
+        busy = isinstance(why, r.InUse) and len(reason.refusals) > 1
+        groups.setdefault("in use" if busy else explain(why, numbers), []).append(card)
+    clauses = [f"{place(cards, numbers)}: {words}" for words, cards in groups.items()]
+    if reason.need > 1 or not clauses:
+        need = f"{reason.need} GPUs of one vendor" if reason.need > 1 else "a GPU"
+        clauses.insert(0, f"the job needs {need}, and this machine has {text.count(len(numbers), 'card')}")
+    return "; ".join(clauses)
+
+
+def _exit(exit: Exit) -> str:
+    if exit.problem:
+        return exit.problem
+    if exit.status >= 0:
+        return f"exit status {exit.status}"
+    name = next((known.name for known in signal.Signals if known == -exit.status), f"signal {-exit.status}")
+    return f"killed by {name}" + (", perhaps for lack of RAM" if name == "SIGKILL" else "")
