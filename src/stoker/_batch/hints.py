@@ -1,0 +1,27 @@
+"""The mend for a misspelt name."""
+
+import difflib
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+
+def closest(word: str, known: Collection[str]) -> str | None:
+    by_case = {name.casefold(): name for name in known}
+    return next((by_case[name] for name in difflib.get_close_matches(word.casefold(), by_case, n=1)), None)
+
+
+def did_you_mean(word: str, known: Collection[str]) -> str:
+    match = closest(word, known)
+    return f"did you mean `{match}`?" if match else f"use one of {', '.join(known)}"
+
+
+def no_such_file(name: str, base: Path) -> str:
+    path = base / name
+    near = (
+        closest(path.name, os.listdir(path.parent))
+        if os.access(path.parent, os.R_OK) and path.parent.is_dir()
+        else None
+    )
+    mend = f"did you mean `{Path(name).with_name(near)}`?" if near else "correct the path, or create the file"
+    return f"there is no file `{name}` (looked in {path.parent.absolute()}); {mend}"

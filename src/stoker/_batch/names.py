@@ -1,0 +1,28 @@
+"""Names of batches and jobs. They become folder names, so they hold nothing that a path or a shell would act on."""
+
+import hashlib
+import re
+
+_UNSAFE = re.compile(r"[^\w=,+.@-]+")
+_LONGEST_BYTES = 120
+
+
+def safe_name(text: str) -> str:
+    """The text itself if it will do. Otherwise a likeness of it, with a hash that keeps it apart from others."""
+    name = _UNSAFE.sub("_", text).lstrip(".-")
+    if name == text and 0 < len(name.encode()) <= _LONGEST_BYTES:
+        return name
+    short = name.encode()[: _LONGEST_BYTES - 7].decode(errors="ignore")
+    return f"{short}_{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def batch_name(text: str) -> str:
+    """A name for a batch whose user chose none."""
+    return safe_name(_UNSAFE.sub("-", text).strip(".-") or "batch")
+
+
+def check_name(name: str) -> str:
+    """Raises ValueError unless the user's own choice of name will do."""
+    if not name or name.startswith(".") or re.search(r"[/\x00-\x1f\x7f]", name) or len(name.encode()) > _LONGEST_BYTES:
+        raise ValueError(f"it becomes the name of a folder, so write one such as `{batch_name(name)}`")
+    return name

@@ -1,0 +1,103 @@
+"""A batch that has been read and checked, and how its jobs get their identity."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from stoker._batch.names import safe_name
+from stoker._model.batch import Batch, File, NewJob, Program, Work
+from stoker._model.errors import InputError
+
+Digest = Callable[[Path], str]
+
+
+class Draft(NamedTuple):
+    """A job before its files have been read."""
+
+    label: str
+    parameters: dict[str, str]
+    line: str | None = None
+    file: tuple[str, Path] | None = None  # its name in the job's folder, and where it is now
+    scripts: tuple[str, ...] = ()  # which it runs where they lie
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    name: str
+    programs: tuple[Program, ...]
+    drafts: Iterable[Draft]  # read once
+    base: Path  # what relative paths start from
+    in_place: bool  # jobs run in `base`, not in folders of their own
+    files: dict[str, Path] = field(default_factory=dict)
+    scripts: tuple[str, ...] = ()  # which every job runs where they lie
+    outputs: tuple[str, ...] | None = None
+    retries: int = 0
+    warnings: tuple[str, ...] = ()
+
+    def resolve(self, digest: Digest, state_dir: Path) -> tuple[Batch, Iterator[NewJob]]:
+        files = tuple(_file(name, path, digest) for name, path in sorted(self.files.items()))
+        batch = Batch(
+            name=self.name,
+            programs=self.programs,
+            cwd=str(self.base) if self.in_place else None,
+            files=files,
+            outputs=self.outputs,
+            retries=self.retries,
+        )
+        # Relative to the state, so that moving the two together changes nothing.
+        folder = os.path.relpath(self.base.resolve(), state_dir.resolve()) if self.in_place else None
+        commands = sorted({program.command for program in self.programs})
+        return batch, self._jobs(digest, [commands, folder, [(file.name, file.digest) for file in files]])
+
+    def _jobs(self, digest: Digest, shared: list[object]) -> Iterator[NewJob]:
+        """What goes into a key is part of the stored format: to change it would make every finished job new."""
+        digests: dict[str, str] = {}
+
+        def scripts(names: Iterable[str]) -> list[tuple[str, str]]:
+            for name in names:
+                if name not in digests:
+                    digests[name] = _file(name, self.base / name, digest).digest
+            return [(name, digests[name]) for name in sorted(set(names))]
+
+        prefix = hashlib.sha256(_encode([*shared, scripts(self.scripts)])).digest()
+        keys: dict[bytes, int] = {}
+        names: dict[str, int] = {}
+        inputs: dict[str, File] = {}
+        for draft in self.drafts:
+            file = None
+            if draft.file:
+                file = inputs[draft.file[0]] = inputs.get(draft.file[0]) or _file(*draft.file, digest)
+            own = [sorted(draft.parameters.items()), draft.line, file and file.digest, scripts(draft.scripts)]
+            key = hashlib.sha256(prefix + _encode(own)).digest()[:16]
+            repeat = keys[key] = keys.get(key, 0) + 1
+            name = safe_name(draft.label)
+            twin = names[name] = names.get(name, 0) + 1
+            yield NewJob(
+                key if repeat == 1 else b"%s%d" % (key, repeat),
+                name if twin == 1 else f"{name}~{twin}",
+                Work(draft.parameters, draft.line, file),
+            )
+
+
+def _file(name: str, path: Path, digest: Digest) -> File:
+    try:
+        return File(name, _encodable(str(path.absolute())), digest(path), path.stat().st_size)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _encodable(text: str) -> str:
+    _encode(text)
+    return text
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{error.object!a} is not valid UTF-8. Rename or retype it") from None

@@ -1,0 +1,28 @@
+"""Reads a file that a person wrote."""
+
+import codecs
+import sys
+from pathlib import Path
+
+from stoker._batch.hints import no_such_file
+from stoker._model.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    """The text, with LF line ends. `-` is standard input."""
+    try:
+        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(no_such_file(str(path), Path())) from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    # No statistical guessing: on a file of a few lines it can misread valid UTF-8, and the text becomes commands.
+    encodings = ["utf-16"] if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"{path}: this is not a text file that stoker can read. Save it as plain text, in UTF-8")
