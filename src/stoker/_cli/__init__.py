@@ -1,1 +1,43 @@
-"""The command line."""
+"""The command line. Each command imports what it needs only when it runs, so that `--help` and `status` are quick."""
+
+import os
+import sys
+
+import click
+
+from stoker import __version__
+from stoker._cli import devices, logs, results, run, status, why
+from stoker._cli.common import Command, say
+from stoker._model.errors import InputError, StateError
+
+
+class _Stoker(click.Group, Command):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (InputError, StateError) as error:
+            say(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
+        except OSError as error:
+            say(f"Error: {error}", err=True)
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Stoker,
+    commands=[run.run, status.status, why.why, logs.logs, results.results, devices.devices],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="stoker run --gpus 0.5 --each lr=0.1,0.01 --each seed=1..3 -- python train.py {lr} {seed}",
+)
+@click.version_option(__version__, prog_name="stoker")
+def _stoker() -> None:
+    """Keeps every GPU and core fed."""
+
+
+def main() -> None:
+    _stoker(prog_name="stoker")

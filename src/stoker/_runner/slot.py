@@ -52,7 +52,9 @@ class Slot:
             sync(path)
 
     def _matches(self, pattern: str) -> list[str]:
-        if (self.path / pattern).exists():
+        if os.path.isabs(pattern) or ".." in Path(pattern).parts:  # a parameter's value cannot lead out of the folder
+            return []
+        if os.path.exists(self.path / pattern):
             return [pattern]
         return [name for name in glob.glob(pattern, root_dir=self.path, recursive=True) if (self.path / name).exists()]
 

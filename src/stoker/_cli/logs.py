@@ -1,0 +1,89 @@
+"""`stoker logs`"""
+
+import codecs
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json
+from stoker._model.errors import InputError
+
+
+@click.command(cls=Command, epilog="stoker logs lr=0.1,seed=2\nstoker logs 3 --follow")
+@click.argument("name", metavar="JOB")
+@click.option("--stdout", "only", flag_value="stdout", help="Only its standard output.")
+@click.option("--stderr", "only", flag_value="stderr", help="Only its standard error.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the attempt ends.")
+@click.option(
+    "--attempt", "number", type=click.IntRange(min=1), metavar="N", help="Which attempt.  [default: the last]"
+)
+@batch_option
+@dir_option
+@json_option
+def logs(
+    name: str, only: str | None, follow: bool, number: int | None, batch: str | None, folder: Path, as_json: bool
+) -> None:
+    """Print what a job wrote to stdout, and then to stderr.
+
+    JOB is its name, a part of its name, or its number.
+    """
+    from stoker._local import history
+    from stoker._store import Layout, Project
+    from stoker._system.files import is_locked
+
+    if follow and as_json:
+        raise InputError("--follow prints as the job runs, so it cannot go with --json.")
+    layout = Layout(folder)
+    with Project.open(layout) as project:
+        job = history.find_job(project, history.find_batch(project, batch), name)
+        while not (attempts := project.attempts(job.id)) and follow and is_locked(layout.lock):
+            time.sleep(0.2)
+        if attempts and number and number > len(attempts):
+            raise InputError(f"{job.name} has no attempt {number}. Its last is {len(attempts)}.")
+        number = number or len(attempts)
+        paths = dict(zip(("stdout", "stderr"), layout.logs(attempts[number - 1].id), strict=True)) if attempts else {}
+        paths = {stream: path for stream, path in paths.items() if only in (None, stream)}
+        if as_json:
+            texts = {
+                stream: path.read_bytes().decode(errors="replace") for stream, path in paths.items() if path.exists()
+            }
+            say_json({"job": job.name, "attempt": number if attempts else None, "stdout": "", "stderr": ""} | texts)
+        elif not attempts:
+            say(f"{job.name} has not started yet.", err=True)
+        else:
+            _copy(
+                list(paths.values()),
+                lambda: follow and is_locked(layout.lock) and not project.attempts(job.id)[number - 1].outcome,
+            )
+
+
+def _copy(paths: list[Path], is_running: Callable[[], bool]) -> None:
+    """Into a pipe go the very bytes. A terminal gets them as text, without control sequences."""
+    from stoker._wording.text import printable
+
+    offsets = dict.fromkeys(paths, 0)
+    decoders = {path: codecs.getincrementaldecoder("utf-8")("replace") for path in paths}
+    while True:
+        running = is_running()
+        for path in paths:
+            while chunk := _read(path, offsets[path]):
+                offsets[path] += len(chunk)
+                if sys.stdout.isatty():
+                    chunk = "\r".join(map(printable, decoders[path].decode(chunk).split("\r"))).encode()
+                sys.stdout.buffer.write(chunk)
+                sys.stdout.buffer.flush()
+        if not running:
+            return
+        time.sleep(0.2)
+
+
+def _read(path: Path, offset: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(1 << 20)
+    except FileNotFoundError:
+        return b""

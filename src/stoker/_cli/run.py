@@ -1,0 +1,138 @@
+"""`stoker run`"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stoker._batch.names import check_name
+from stoker._batch.needs import READERS
+from stoker._cli.common import Command, declare_option, dir_option, json_option, read_with, say_json
+
+if TYPE_CHECKING:
+    from stoker._batch.plan import Plan
+
+_EXAMPLES = """\
+stoker run sweep.toml
+stoker run --from commands.txt --vram 10G
+stoker run --gpus 0.5 --each lr=0.1,0.01 --each seed=1..3 -- python train.py --lr {lr} --seed {seed}"""
+
+_NEEDS = {
+    "gpus": ("N", "Cards for each job: a part such as 0.5, or 1, 2, ...  [default: none]"),
+    "vram": ("SIZE", "GPU memory for each job, such as 6G. Without --gpus, cards are packed by memory."),
+    "min_capability": ("X.Y", "The lowest CUDA compute capability that will do."),
+    "gpu_type": ("NAME", "Only nvidia, amd or intel cards, or a declared accelerator."),
+    "api": ("NAME", "Only cards that cuda, opencl or rocm lists."),
+    "cpus": ("N", "Cores for each job.  [default: 1]"),
+    "mem": ("SIZE", "RAM for each job, such as 4G."),
+    "timeout": ("TIME", "Stop a job that has run this long, such as 90m."),
+}
+
+
+def _need_options(function: Callable[..., None]) -> Callable[..., None]:
+    for key, (metavar, text) in reversed(_NEEDS.items()):
+        function = click.option(
+            f"--{key.replace('_', '-')}", metavar=metavar, callback=read_with(READERS[key]), help=text
+        )(function)
+    return function
+
+
+class _Run(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["has_command"] = "--" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if not ctx.meta["has_command"] and not error.possibilities:
+                ctx.fail(f"{error.message} If it belongs to your command, put -- before the command.")
+            raise
+
+
+@click.command(cls=_Run, epilog=_EXAMPLES, short_help="Run a batch on this machine.")
+@click.argument("words", nargs=-1, metavar="[BATCH.toml | -- COMMAND...]")
+@click.option("--from", "lines", metavar="FILE", help="Run each line as a shell command; - is standard input.")
+@click.option("--each", metavar="NAME=VALUES", multiple=True, help="Values for {NAME}: a,b,c or 1..5. Repeatable.")
+@_need_options
+@click.option(
+    "--retries", type=click.IntRange(0, 10**9), metavar="N", help="More tries for a failed job.  [default: 0]"
+)
+@click.option("--retry-failed", is_flag=True, help="Also run the jobs that failed in an earlier run.")
+@click.option("--restart", is_flag=True, help="Run every job again, done or not.")
+@click.option(
+    "--max-cpus",
+    metavar="N",
+    callback=read_with(READERS["cpus"]),
+    help="A hard limit on the cores of all jobs together.",
+)
+@click.option(
+    "--max-temp", type=click.IntRange(20, 150), metavar="C", help="Rest a card that reaches this temperature."
+)
+@declare_option
+@click.option(
+    "--name",
+    metavar="NAME",
+    callback=read_with(check_name),
+    help="The batch's name.  [default: its file's or script's]",
+)
+@dir_option
+@click.option("-q", "--quiet", is_flag=True, help="Print no line for a job that starts or succeeds.")
+@json_option
+@click.pass_context
+def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **options: Any) -> None:  # noqa: ANN401
+    """Run a batch on every GPU and core of this machine.
+
+    The jobs come from a batch file, from a file of shell commands, or from one command and a grid of values. Running
+    the same batch again resumes it: a job is new only if its command, parameters or files have changed.
+    """
+    plan = _plan(ctx, options)
+
+    from stoker._cli.progress import open_display
+    from stoker._cli.summary import say_summary
+    from stoker._local.run import Settings
+    from stoker._local.run import run as run_plan
+    from stoker._model.events import Preferences
+    from stoker._store import Layout
+
+    settings = Settings(
+        preferences=Preferences(options["max_cpus"], options["max_temp"]),
+        declared=options["declared"],
+        restart=options["restart"],
+        retry_failed=options["retry_failed"],
+    )
+    with open_display(sys.stderr if as_json else sys.stdout, quiet) as display:
+        summary = run_plan(plan, Layout(folder), settings, display)
+    if as_json:
+        say_json(summary)
+    else:
+        say_summary(summary, folder)
+    ctx.exit(130 if summary.interrupted else 0 if summary.jobs.done == summary.jobs.total else 1)
+
+
+def _plan(ctx: click.Context, options: dict[str, Any]) -> Plan:
+    from dataclasses import replace
+
+    from stoker._batch.batch_file import from_file
+    from stoker._batch.commands import from_grid, from_lines
+
+    words, lines, each = options["words"], options["lines"], options["each"]
+    flags = {key: options[key] for key in _NEEDS if options[key] is not None}
+    is_command = bool(each) or ctx.meta["has_command"]
+    if lines is not None:
+        if words or each:
+            ctx.fail("--from takes its commands from the file. Give no batch file, --each or command with it.")
+        plan = from_lines(Path(lines), flags)
+    elif len(words) == 1 and (words[0].lower().endswith(".toml") or not is_command):
+        if each:
+            ctx.fail("--each goes with a command. In a batch file, write grid = { ... } under [jobs].")
+        plan = from_file(Path(words[0]), flags)
+    elif words and is_command:
+        plan = from_grid(each, words, flags)
+    elif words:
+        ctx.fail("Give one batch file, or put -- before a command.")
+    else:
+        ctx.fail("Say what to run: a batch file, --from FILE, or --each NAME=VALUES -- COMMAND.")
+    return replace(plan, **{key: options[key] for key in ("name", "retries") if options[key] is not None})

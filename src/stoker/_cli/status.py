@@ -1,0 +1,59 @@
+"""`stoker status`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from stoker._local.views import Status
+
+
+@click.command(cls=Command, epilog="stoker status --jobs")
+@click.option("--jobs", "list_jobs", is_flag=True, help="List every job with its number and state.")
+@batch_option
+@dir_option
+@json_option
+def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> None:
+    """Show a batch's progress, and what runs where."""
+    from stoker._local import history
+    from stoker._store import Layout, Project
+
+    with Project.open(Layout(folder)) as project:
+        stored = history.find_batch(project, batch)
+        found = history.status(project, stored)
+        jobs = history.job_list(project, stored, found.active) if list_jobs else []
+    if as_json:
+        say_json(jobs if list_jobs else found)
+    elif list_jobs:
+        rows = [(job.number, job.job, job.state, job.failure or job.line or "") for job in jobs]
+        say_table([("#", "JOB", "STATE", ""), *rows])
+    else:
+        say_status(found)
+
+
+def say_status(found: Status) -> None:
+    from stoker._cli import rows
+    from stoker._wording import text
+
+    ending = "It is not running; the command that began it resumes it." if found.jobs.waiting else "It has ended."
+    if found.active:
+        ending = "" if found.eta_s is None else f"About {text.duration(round(found.eta_s))} left."
+    say(f"Batch {found.batch}: {rows.tally(found.jobs)}. {ending}".rstrip())
+    if found.devices:
+        say()
+        say_table(
+            (f"card {card.number}", card.model, rows.memory(card), rows.temperature(card), rows.activity(card))
+            for card in found.devices
+        )
+    if found.running:
+        say()
+        say_table((job.job, job.variant, text.duration(job.elapsed_s), job.why.text) for job in found.running)
+    for waiting in found.waiting[:5]:
+        say(f"\n{waiting.job} waits. {text.sentence(waiting.why.text)}")
+    if found.other_batches:
+        say(f"\nAlso in this directory (--batch NAME): {text.listing(found.other_batches, most=10)}")

@@ -1,0 +1,66 @@
+"""What a run prints at its end."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from stoker._cli.common import dir_flag, say
+from stoker._cli.progress import surviving
+from stoker._local.views import Failure, Summary
+from stoker._wording import text
+
+_MOST_CAUSES = 10
+
+
+def say_summary(summary: Summary, folder: Path) -> None:
+    if summary.error:
+        say(f"Error: no job of {summary.batch} can run on this machine. {text.sentence(summary.error)}", err=True)
+        say("`stoker devices` shows what was found.", err=True)
+        return
+    with surviving(sys.stdout):
+        _say_failures(summary)
+        say()
+        _say_outcome(summary, dir_flag(folder))
+
+
+def _say_failures(summary: Summary) -> None:
+    """Jobs that failed with the same words are shown together."""
+    causes: dict[tuple[str, tuple[str, ...]], list[Failure]] = {}
+    for failure in summary.failures:
+        causes.setdefault((failure.text, failure.stderr), []).append(failure)
+    shown = list(causes.values())[:_MOST_CAUSES]
+    for failures in shown:
+        first = failures[0]
+        say(f"\nFailed: {text.listing([failure.job for failure in failures], most=13)}: {first.text}")
+        if first.line and len(failures) == 1:
+            say(f"  $ {first.line}")
+        for line in first.stderr:
+            say(f"  | {line}")
+        if first.folder and len(failures) == 1:
+            say(f"  Its folder is kept in {_near(first.folder)}")
+    if more := summary.jobs.failed - sum(map(len, shown)):
+        say(f"\n... and {more:,} more. `stoker status --jobs` lists every job.")
+
+
+def _say_outcome(summary: Summary, flag: str) -> None:
+    jobs = summary.jobs
+    parts = [f"{jobs.done - summary.skipped:,} succeeded", f"{jobs.failed:,} failed"]
+    parts[1] += f" ({summary.failed_earlier:,} in an earlier run)" if summary.failed_earlier else ""
+    parts += [f"{summary.skipped:,} skipped as done (--restart redoes them)"] if summary.skipped else []
+    parts += [f"{jobs.waiting:,} left"] if jobs.waiting else []
+    say(f"Batch {summary.batch}: {', '.join(parts)}, in {text.duration(summary.seconds)}.")
+    if summary.interrupted:
+        say("Interrupted. The same command resumes it.")
+    if jobs.failed:
+        job = shlex.quote(summary.failures[0].job)
+        say(f"`stoker logs {job}{flag}` shows a job's whole output. --retry-failed tries the failed jobs again.")
+    collect = f"`stoker results {shlex.quote(summary.batch)}{flag} --to FOLDER`"
+    if summary.outputs:
+        say(f"Outputs are in {_near(summary.outputs)}/<job>/. {collect} copies them.")
+    elif jobs.done:
+        say(f"What the jobs printed is in {_near(summary.dir)}/logs: see `stoker logs JOB{flag}`, or {collect}.")
+
+
+def _near(path: str) -> str:
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path

@@ -1,0 +1,92 @@
+"""`stoker why`"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from stoker._local.views import CardView, JobView, Status
+
+_CARD = re.compile(r"(card|gpu)[ :]?\d+|(GPU|MIG)-[0-9a-f-]+|[0-9a-f:]+:[0-9a-f]{2}\.\d|[\w-]+:\d+", re.IGNORECASE)
+
+
+@click.command(cls=Command, epilog="stoker why\nstoker why lr=0.1,seed=2\nstoker why card 1")
+@click.argument("subject", nargs=-1, metavar="[JOB | card N]")
+@batch_option
+@dir_option
+@json_option
+def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool) -> None:
+    """Say why a job waits or failed, or why a card idles.
+
+    A job is named by its name, a part of it, or its number. A card is named as `card 0`, or by UUID or PCI address.
+    """
+    from stoker._local import cards, history
+    from stoker._local.views import CardView, JobView
+    from stoker._store import Layout, Project
+
+    name, layout = " ".join(subject), Layout(folder)
+    found: CardView | JobView | Status
+    if name == "0" or _CARD.fullmatch(name):  # jobs are numbered from 1
+        found = cards.find_card(cards.look(layout, {}), name)
+    else:
+        with Project.open(layout) as project:
+            stored = history.find_batch(project, batch)
+            if name:
+                found = history.job_view(project, stored, history.find_job(project, stored, name))
+            else:
+                found = history.status(project, stored)
+    if as_json:
+        say_json(found)
+    elif isinstance(found, CardView):
+        _say_card(found)
+    elif isinstance(found, JobView):
+        _say_job(found)
+    else:
+        _say_all(found)
+
+
+def _say_card(card: CardView) -> None:
+    say(f"card {card.number} ({card.model}) is {card.state}: {card.why.text}")
+
+
+def _say_job(job: JobView) -> None:
+    from stoker._wording import text
+
+    say(f"Job {job.number}, {job.job}: {job.state}. {text.sentence(job.why.text)}")
+    say(f"  $ {job.command}")
+    say_table(
+        (
+            (
+                f"attempt {attempt.number}",
+                attempt.variant,
+                f"on {attempt.place}",
+                text.duration(attempt.ended_at - attempt.started_at) if attempt.ended_at else "",
+                ": ".join(filter(None, (attempt.outcome, attempt.detail))),
+            )
+            for attempt in job.attempts
+        ),
+        indent="  ",
+    )
+
+
+def _say_all(status: Status) -> None:
+    from stoker._cli.rows import tally
+    from stoker._wording import text
+
+    say(f"Batch {status.batch}: {tally(status.jobs)}.")
+    for card in status.devices:
+        _say_card(card)
+    for waiting in status.waiting:
+        say(f"{waiting.job} waits. {text.sentence(waiting.why.text)}")
+    if not status.jobs.waiting:
+        say("No job is waiting.")
+    elif not status.active:
+        say("No `stoker run` is working on it. The command that began it resumes it.")
+    if status.jobs.failed:
+        say("`stoker status --jobs` says why each job failed.")

@@ -1,0 +1,147 @@
+"""The project's side of a run: hands waiting jobs to the core, and stores and announces what comes of them."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from stoker._local.attempts import Attempt
+from stoker._local.station import Station
+from stoker._local.views import Kind, News
+from stoker._model import commands as c
+from stoker._model import reasons as r
+from stoker._model.batch import JobState
+from stoker._model.events import TasksArrived
+from stoker._model.work import Outcome, Task, TaskId, VariantId
+from stoker._store import Job, Project, StoredBatch
+from stoker._wording import reasons as wording
+from stoker._wording import text
+
+_PAGE = 256  # the core is given this many jobs at a time, so that a large batch takes no more memory than a small one
+
+
+class Books:
+    def __init__(self, project: Project, batch: StoredBatch, station: Station) -> None:
+        self.batch = batch
+        self.counts = project.counts(batch.id)
+        self.attempts: dict[TaskId, Attempt] = {}  # that have no outcome yet
+        self._news: list[News] = []
+        self._project = project
+        self._station = station
+        self._variants = batch.spec.variants
+        self._jobs: dict[TaskId, Job] = {}  # that the core holds
+        self._unstarted: set[TaskId] = set()
+        self._retries: deque[Job] = deque()
+        self._fed_up_to: int | None = 0
+        self._last_cards = project.interrupted_on(batch.id)
+        self._seconds: dict[VariantId, tuple[float, int]] = {}
+        self._after_commit: list[Callable[[], None]] = []
+
+    @property
+    def finished(self) -> bool:
+        return not self.counts.waiting and not self.counts.running
+
+    @property
+    def hungry(self) -> bool:
+        return bool(self._retries) or (self._fed_up_to is not None and not self._unstarted)
+
+    def feed(self) -> TasksArrived:
+        jobs = list(self._retries)
+        self._retries.clear()
+        if self._fed_up_to is not None and len(self._unstarted) < _PAGE // 4:
+            page = list(self._project.jobs(self.batch.id, JobState.WAITING, after=self._fed_up_to, limit=_PAGE))
+            self._fed_up_to = page[-1].number if len(page) == _PAGE else None
+            self._unstarted.update(job.name for job in page)
+            jobs += page
+        self._jobs.update((job.name, job) for job in jobs)
+        return TasksArrived(tuple(Task(job.name, self._variants, self._last_cards.pop(job.id, ())) for job in jobs))
+
+    def record(self, step: c.Step) -> None:
+        with self._project.transaction():
+            for change in step.changes:
+                self._record(change)
+            for command in step.commands:
+                if isinstance(command, c.StartTask):
+                    self._begin(command)
+        while self._after_commit:
+            self._after_commit.pop()()
+
+    def say(self, kind: Kind, words: str) -> None:
+        self._news.append(News(kind, words, self.counts.done + self.counts.failed, self.counts.total))
+
+    def take_news(self) -> list[News]:
+        news, self._news = self._news, []
+        return news
+
+    def eta_s(self) -> float | None:
+        """What is left, over the rate at which the running jobs get through it."""
+        means = {variant: seconds / count for variant, (seconds, count) in self._seconds.items()}
+        if not means or not self.attempts:
+            return None
+        left, rate, longest = float(self.counts.waiting), 0.0, 0.0
+        for attempt in self.attempts.values():
+            mean = max(1e-3, means.get(attempt.start.variant.id, max(means.values())))
+            rest = max(0.0, mean - (time.monotonic() - attempt.started_at))
+            left, rate, longest = left + rest / mean, rate + 1 / mean, max(longest, rest)
+        return max(left / rate, longest)
+
+    def _begin(self, start: c.StartTask) -> None:
+        job = self._jobs[start.task]
+        place = wording.place(start.cards, self._station.numbers)
+        attempt = self._project.begin_attempt(time.time(), job.id, start.variant.id, start.cards, place)
+        self.attempts[job.name] = Attempt(attempt, job, start, place)
+        self._unstarted.discard(job.name)
+        self.counts.waiting -= 1
+        self.counts.running += 1
+        self.say(Kind.START, f"{job.name} on {place}" + (f": {job.work.line[:100]}" if job.work.line else ""))
+
+    def _record(self, change: c.Change) -> None:
+        words = self._station.words
+        match change:
+            case c.AttemptEnded():
+                self._end(self.attempts.pop(change.task), change.outcome, change.reason)
+            case c.TaskFailed():
+                self._fail(self._jobs.pop(change.task), change.reason)
+            case c.TaskStrayed() if attempt := self.attempts.get(change.task):
+                attempt.strayed_to = wording.place([change.device], self._station.numbers)
+                advice = "Does it set CUDA_VISIBLE_DEVICES itself?"
+                self.say(Kind.CARD, f"{change.task} was given {attempt.place}, but uses {attempt.strayed_to}. {advice}")
+            case c.CardChanged():
+                self.say(Kind.CARD, words(r.CardTrouble(change.device, change.reason)))
+            case c.VariantKeptOff():
+                self.say(Kind.CARD, words(change.reason))
+
+    def _end(self, attempt: Attempt, outcome: Outcome, reason: r.Reason) -> None:
+        assert attempt.exit
+        job, variant = attempt.job, attempt.start.variant.id
+        detail = self._station.words(reason) + (f"; it also used {attempt.strayed_to}" if attempt.strayed_to else "")
+        self._project.end_attempt(attempt.ended_at, attempt.id, outcome, attempt.exit.status, detail)
+        self.counts.running -= 1
+        if outcome is not Outcome.SUCCEEDED:
+            self.counts.waiting += 1
+            kind = Kind.STOPPED if outcome is Outcome.STOPPED else Kind.RETRY
+            self.say(kind, f"{job.name} on {attempt.place}: {detail}")
+            return
+        del self._jobs[job.name]
+        self.counts.done += 1
+        seconds, count = self._seconds.get(variant, (0.0, 0))
+        self._seconds[variant] = (seconds + attempt.seconds, count + 1)
+        if self.batch.spec.cwd is None:
+            self._after_commit.append(lambda: self._project.layout.link_result(self.batch.spec.name, job.name, job.id))
+        self.say(Kind.DONE, f"{job.name} on {attempt.place} in {text.duration(attempt.seconds)}")
+
+    def _fail(self, job: Job, reason: r.Reason) -> None:
+        attempts = self._project.attempts(job.id)
+        last = next((attempt for attempt in reversed(attempts) if attempt.outcome is Outcome.FAILED), attempts[-1])
+        verdict = last.detail or ""
+        if reason != r.FailedEverywhere(1):
+            verdict += f"; {self._station.words(reason)}"
+        if not self._project.count_failure(job.id, self.batch.spec.retries, verdict):
+            self._retries.append(job)
+            return
+        self.counts.waiting -= 1
+        self.counts.failed += 1
+        # If its last attempt ended in this step, it was announced as one that would be followed by another.
+        self._news = [
+            news for news in self._news if not (news.kind is Kind.RETRY and news.text.startswith(f"{job.name} "))
+        ]
+        self.say(Kind.FAILED, f"{job.name} on {last.place}: {verdict}")

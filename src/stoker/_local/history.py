@@ -1,0 +1,145 @@
+"""What the store knows about batches and jobs, whether or not one is running."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stoker._local.requests import AskStatus, AskWhy, ask
+from stoker._local.views import AttemptView, Failure, JobRow, JobView, Status, Why
+from stoker._model.batch import JobState
+from stoker._model.errors import InputError
+from stoker._model.template import fill
+from stoker._model.work import Outcome
+from stoker._store import Attempt, Job, Project, StoredBatch
+from stoker._wording.text import listing
+
+_TAIL_LINES = 10
+_TAIL_BYTES = 4096
+_NOT_RUNNING = Why("not_running", "no `stoker run` is working on this batch; the command that began it resumes it")
+
+
+def find_batch(project: Project, name: str | None) -> StoredBatch:
+    """With no name, the batch that was run last."""
+    batches = project.batches()
+    if not batches:
+        raise InputError(f"No batch has been run in {project.layout.root}.")
+    for batch in batches:
+        if name in (None, batch.spec.name):
+            return batch
+    names = listing([batch.spec.name for batch in batches], most=10)
+    raise InputError(f"There is no batch `{name}` in {project.layout.root}, which holds {names}.")
+
+
+def find_job(project: Project, batch: StoredBatch, text: str) -> Job:
+    jobs = project.find_jobs(batch.id, text, limit=4)
+    if len(jobs) == 1:
+        return jobs[0]
+    if jobs:
+        raise InputError(f"`{text}` matches several jobs, such as {listing([job.name for job in jobs])}. Name one.")
+    examples = listing([job.name for job in project.jobs(batch.id, limit=2)])
+    raise InputError(f"Batch {batch.spec.name} has no job `{text}`. Give a number, or a name such as {examples}.")
+
+
+def status(project: Project, batch: StoredBatch) -> Status:
+    found = ask(project.layout, AskStatus(), Status)
+    if found is None or found.batch != batch.spec.name:
+        counts = project.counts(batch.id)
+        counts.waiting, counts.running = counts.waiting + counts.running, 0  # a run that was killed left them
+        found = Status(batch=batch.spec.name, active=False, jobs=counts)
+    return replace(found, other_batches=tuple(other.spec.name for other in project.batches() if other.id != batch.id))
+
+
+def job_list(project: Project, batch: StoredBatch, active: bool) -> list[JobRow]:
+    states = {} if active else {JobState.RUNNING: JobState.WAITING}
+    return [
+        JobRow(job.name, job.number, states.get(job.state, job.state), job.work.parameters, job.work.line, job.verdict)
+        for job in project.jobs(batch.id)
+    ]
+
+
+def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
+    is_last = project.batches()[0].id == batch.id  # and so the one that is running, if any is
+    unfinished = job.state in (JobState.WAITING, JobState.RUNNING)
+    live = ask(project.layout, AskWhy(job.name), Why) if is_last and unfinished else None
+    job = find_job(project, batch, job.name)  # it may have ended meanwhile
+    attempts = project.attempts(job.id)
+    state, why = (job.state, live) if live else (JobState.WAITING, _NOT_RUNNING)
+    if job.state is JobState.DONE:
+        state, why = job.state, Why("done", f"it succeeded on {attempts[-1].place}")
+    elif job.state is JobState.FAILED:
+        state, why = job.state, Why("failed", job.verdict or "")
+    commands = {program.variant.id: program.command for program in batch.spec.programs}
+    command = commands.get(attempts[-1].variant if attempts else "", batch.spec.programs[0].command)
+    return JobView(
+        job=job.name,
+        number=job.number,
+        batch=batch.spec.name,
+        state=state,
+        command=job.work.line or shlex.join(fill(word, job.work.parameters) for word in command),
+        parameters=job.work.parameters,
+        why=why,
+        attempts=tuple(_attempt_view(n, attempt, live is not None) for n, attempt in enumerate(attempts, 1)),
+    )
+
+
+def _attempt_view(number: int, attempt: Attempt, live: bool) -> AttemptView:
+    return AttemptView(
+        number=number,
+        variant=attempt.variant,
+        place=attempt.place,
+        cards=attempt.cards,
+        started_at=attempt.started_at,
+        ended_at=attempt.ended_at,
+        outcome=attempt.outcome or ("running" if live else Outcome.STOPPED),
+        exit_status=attempt.exit_status,
+        detail=attempt.detail,
+    )
+
+
+def failures(project: Project, batch: StoredBatch, limit: int) -> tuple[Failure, ...]:
+    found = []
+    for job in list(project.jobs(batch.id, JobState.FAILED, limit=limit)):
+        stderr = _last_lines(project.layout.logs(project.attempts(job.id)[-1].id)[1])
+        folder = project.layout.remains(job.id)
+        found.append(
+            Failure(job.name, job.work.line, job.verdict or "", stderr, str(folder) if folder.exists() else None)
+        )
+    return tuple(found)
+
+
+def _last_lines(path: Path) -> tuple[str, ...]:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").split("\n")
+    except FileNotFoundError:
+        return ()
+    # Of a progress bar that redraws its line, only the last state is kept.
+    return tuple(line.rstrip().rpartition("\r")[2] for line in lines if line.strip())[-_TAIL_LINES:]
+
+
+def collect(project: Project, batch: StoredBatch, folder: Path, with_logs: bool) -> tuple[int, int]:
+    """Copy the outputs of the jobs that are done. Returns how many jobs and files."""
+    jobs = files = 0
+    for job in project.jobs(batch.id, JobState.DONE):
+        sources: dict[Path, Path] = {}
+        if with_logs or batch.spec.cwd is not None:
+            logs = project.layout.logs(project.attempts(job.id)[-1].id)
+            sources = {Path("stdout.txt"): logs[0], Path("stderr.txt"): logs[1]}
+            sources = {name: log if log.exists() else Path(os.devnull) for name, log in sources.items()}
+        if batch.spec.cwd is None:
+            outputs = project.layout.outputs(job.id)
+            if not outputs.is_dir():
+                raise FileNotFoundError(
+                    f"the outputs of {job.name} are gone from {outputs}; --restart makes them again"
+                )
+            sources |= {path.relative_to(outputs): path for path in outputs.rglob("*") if path.is_file()}
+        (folder / job.name).mkdir(parents=True, exist_ok=True)
+        for name, source in sources.items():
+            (target := folder / job.name / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+        jobs, files = jobs + 1, files + len(sources)
+    return jobs, files

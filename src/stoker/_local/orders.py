@@ -1,0 +1,29 @@
+"""The cards that the user has paused or drained. They are kept in the state directory, and outlast a run."""
+
+import os
+
+import msgspec
+
+from stoker._model.devices import DeviceId
+from stoker._model.errors import StateError
+from stoker._model.events import Order
+from stoker._store import Layout
+from stoker._system.files import sync
+
+
+def read_orders(layout: Layout) -> dict[DeviceId, Order]:
+    try:
+        return msgspec.json.decode(layout.orders.read_bytes(), type=dict[DeviceId, Order])
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except msgspec.DecodeError as error:
+        raise StateError(f"{layout.orders} is damaged ({error}). Delete it, which resumes every card.") from None
+
+
+def write_order(layout: Layout, device: DeviceId, order: Order) -> None:
+    orders = read_orders(layout) | {device: order}
+    layout.create()
+    partial = layout.orders.with_suffix(f".{os.getpid()}")
+    partial.write_bytes(msgspec.json.encode({card: kept for card, kept in orders.items() if kept is not Order.RESUME}))
+    sync(partial)
+    partial.rename(layout.orders)

@@ -1,0 +1,124 @@
+"""A run from beginning to end: take the directory, store the batch, work through it, and sum up."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stoker._batch.plan import Plan
+from stoker._local import history
+from stoker._local.books import Books
+from stoker._local.orders import read_orders
+from stoker._local.session import Display, Session
+from stoker._local.station import Station
+from stoker._local.views import Kind, Summary
+from stoker._model.batch import JobState
+from stoker._model.errors import InputError, StateError
+from stoker._model.events import Preferences
+from stoker._runner import Runner
+from stoker._store import Layout, Project, StoredBatch
+from stoker._system.files import Lock
+from stoker._system.orphans import end_orphans
+from stoker._wording.text import count
+
+_FAILURES_SHOWN = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    preferences: Preferences = field(default_factory=Preferences)
+    declared: Mapping[str, int] = field(default_factory=dict)
+    restart: bool = False
+    retry_failed: bool = False
+
+
+def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Summary:
+    began = time.monotonic()
+    lock = _take(layout)
+    try:
+        with Project.open(layout, create=True) as project:
+            mark = f"{lock.identity}:"
+            orphans = end_orphans(mark)
+            station = Station(settings.declared, read_orders(layout))
+            books = Books(project, _submit(project, plan, settings), station)
+            skipped, failed_earlier = books.counts.done, books.counts.failed
+            _introduce(books, project, plan, orphans)
+            display.tell(books.take_news())
+            interrupted, error = False, None
+            if not books.finished:
+                interrupted, error = asyncio.run(_work(books, station, layout, mark, settings, display))
+            with project.transaction():
+                project.recover()
+            counts = project.counts(books.batch.id)
+            return Summary(
+                batch=plan.name,
+                jobs=counts,
+                skipped=skipped,
+                failed_earlier=failed_earlier,
+                seconds=round(time.monotonic() - began, 3),
+                interrupted=interrupted and counts.waiting > 0,
+                error=error,
+                failures=history.failures(project, books.batch, _FAILURES_SHOWN),
+                outputs=str(layout.results(plan.name)) if counts.done and not plan.in_place else None,
+                dir=str(layout.root),
+            )
+    except OSError as error:
+        raise StateError(f"{error}. Finished jobs are kept: mend this and run the same command again.") from error
+    finally:
+        lock.release()
+
+
+def _take(layout: Layout) -> Lock:
+    try:
+        layout.create()
+        return Lock(layout.lock)
+    except BlockingIOError:
+        raise InputError(
+            f"Another `stoker run` is already running in {layout.root}. Wait for it to end (`stoker status` shows its"
+            " progress), or give this one another --dir."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot keep state in {layout.root}: {error.strerror}. Choose another --dir.") from None
+
+
+def _submit(project: Project, plan: Plan, settings: Settings) -> StoredBatch:
+    layout = project.layout
+    with project.transaction():
+        project.recover()
+        batch = project.submit(time.time(), *plan.resolve(project.digest, layout.root))
+        if settings.restart:
+            project.reset(batch.id, JobState.DONE)
+        if settings.restart or settings.retry_failed:
+            project.reset(batch.id, JobState.FAILED)
+    layout.clear_slots()
+    done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
+    layout.link_results(plan.name, {job.name: job.id for job in done})
+    return batch
+
+
+def _introduce(books: Books, project: Project, plan: Plan, orphans: int) -> None:
+    counts = books.counts
+    for warning in plan.warnings:
+        books.say(Kind.NOTE, f"Warning: {warning}")
+    if orphans:
+        books.say(Kind.NOTE, f"Ended {orphans} of an earlier run's processes that were still running.")
+    words = (
+        f"Batch {plan.name}: {count(counts.total, 'job')}, {counts.waiting:,} to run, {counts.done:,} skipped as done"
+    )
+    words += " (--restart redoes them)" if counts.done else ""
+    words += f", {counts.failed:,} failed earlier (--retry-failed tries them again)" if counts.failed else ""
+    books.say(Kind.NOTE, f"{words}.")
+    if counts.waiting and (changed := project.done_but_left_out(books.batch.id)):
+        why = "had another command, other parameters or other files"
+        books.say(Kind.NOTE, f"{count(changed, 'job')} done earlier under this name {why}.")
+
+
+async def _work(
+    books: Books, station: Station, layout: Layout, mark: str, settings: Settings, display: Display
+) -> tuple[bool, str | None]:
+    with contextlib.closing(Runner(mark)) as runner:
+        async with contextlib.aclosing(station):
+            session = Session(books, station, layout, runner, display)
+            error = await session.run(settings.preferences)
+            return session.interrupted, error

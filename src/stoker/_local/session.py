@@ -1,0 +1,247 @@
+"""The event loop of a run: tells the core what happened, stores its changes, and performs its commands."""
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Coroutine
+from typing import Protocol
+
+from stoker._local import control
+from stoker._local.attempts import Attempt, Performer
+from stoker._local.books import Books
+from stoker._local.requests import AskDevices, AskStatus, Request
+from stoker._local.station import Station
+from stoker._local.views import Devices, Kind, News, RunningJob, Status, WaitingJob
+from stoker._local.waits import Waits
+from stoker._model import commands as c
+from stoker._model import events as e
+from stoker._model import reasons as r
+from stoker._model.devices import DeviceId
+from stoker._model.work import TaskId
+from stoker._runner import Handle, Runner
+from stoker._store import Layout
+
+READ_EVERY_S = 1.0
+SHOW_EVERY_S = 0.25
+_AFTER_KILL_S = 2.0
+
+
+class Display(Protocol):
+    live: bool  # it wants `show`
+
+    def tell(self, news: list[News]) -> None: ...
+
+    def show(self, status: Status) -> None: ...
+
+
+class Session:
+    def __init__(self, books: Books, station: Station, layout: Layout, runner: Runner, display: Display) -> None:
+        self.interrupted = False
+        self._books = books
+        self._station = station
+        self._layout = layout
+        self._runner = runner
+        self._display = display
+        self._batch = books.batch.spec
+        self._uses_cards = any(variant.demand.cards for variant in self._batch.variants)
+        self._performer = Performer(self._batch, layout, runner, station.cores)
+        self._waits = Waits(station, books)
+        self._handles: dict[TaskId, Handle] = {}
+        self._events: list[e.Event] = []
+        self._wake = asyncio.Event()
+        self._wake_at: float | None = None
+        self._read_now = asyncio.Event()
+        self._chores: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+        self._leave_at: float | None = None
+
+    async def run(self, preferences: e.Preferences) -> str | None:
+        """Returns why no job could run, if so."""
+        self._events += [self._station.read_machine(), e.PreferencesChanged(preferences)]
+        if self._uses_cards:
+            self._events += await self._station.discover()
+        self._step()
+        if refusal := self._station.host.could_never_run(self._batch.variants):
+            return self._station.words(refusal)
+        for variant in self._batch.variants:
+            if refusal := self._station.host.could_never_run([variant]):
+                self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}")
+        self._catch_signals()
+        self._spawn(self._watch())
+        if self._display.live:
+            self._spawn(self._show())
+        try:
+            async with control.serving(self._layout.socket, self._answer, lambda w: self._books.say(Kind.NOTE, w)):
+                await self._loop()
+        finally:
+            await self._end_all()
+        return None
+
+    async def _loop(self) -> None:
+        while True:
+            if self._failure:
+                raise self._failure
+            self._wake.clear()
+            if not self.interrupted:
+                self._events.append(self._books.feed())
+            self._step()
+            if self._books.finished or (self.interrupted and not self._books.attempts):
+                return
+            if self._leave_at and time.monotonic() >= self._leave_at:
+                return
+            if self._books.hungry and not self.interrupted:
+                await asyncio.sleep(0)
+                continue
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(self._leave_at or self._wake_at):
+                    await self._wake.wait()
+
+    def _step(self) -> None:
+        events, self._events = self._events, []
+        step = self._station.host.handle(time.monotonic(), events)
+        self._wake_at = step.wake_at
+        self._books.record(step)
+        for command in step.commands:
+            self._perform(command)
+        if not self.interrupted:
+            self._waits.announce()
+        self._display.tell(self._books.take_news())
+
+    def _perform(self, command: c.Command) -> None:
+        match command:
+            case c.StartTask():
+                handle = self._handles[command.task] = self._runner.prepare(command.task)
+                self._spawn(self._attempt(self._books.attempts[command.task], handle))
+            case c.StopTask():
+                self._handles[command.task].stop()
+            case c.SuspendTask():
+                self._handles[command.task].suspend()
+            case c.ResumeTask():
+                self._handles[command.task].resume()
+            case c.CheckDevice():
+                self._spawn(self._check(command.device))
+            case c.ReadDevices():
+                self._read_now.set()
+
+    def _post(self, *events: e.Event) -> None:
+        self._events += events
+        self._wake.set()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        def ended(chore: asyncio.Task[None]) -> None:
+            self._chores.discard(chore)
+            if not chore.cancelled() and chore.exception():
+                self._failure = self._failure or chore.exception()
+                self._wake.set()
+
+        chore = asyncio.create_task(work)
+        self._chores.add(chore)
+        chore.add_done_callback(ended)
+
+    async def _attempt(self, attempt: Attempt, handle: Handle) -> None:
+        try:
+            attempt.exit = await self._performer.perform(attempt, handle, self._station.devices)
+        finally:
+            del self._handles[handle.task]
+        attempt.seconds, attempt.ended_at = time.monotonic() - attempt.started_at, time.time()
+        self._post(e.TaskExited(handle.task, attempt.exit))
+
+    async def _check(self, device: DeviceId) -> None:
+        self._post(await self._station.check(device))
+
+    async def _watch(self) -> None:
+        """Drivers and /proc send no word of a change, so they are read every second."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(READ_EVERY_S):
+                    await self._read_now.wait()
+            if not self._read_now.is_set():
+                self._post(self._station.read_machine(self._runner.survey()))
+            self._read_now.clear()
+            if self._uses_cards:
+                self._post(*await self._station.read_devices(self._runner.owners))
+
+    async def _show(self) -> None:
+        while True:
+            await asyncio.sleep(SHOW_EVERY_S)
+            await self._caught_up()
+            self._display.show(self._status())
+
+    async def _caught_up(self) -> None:
+        """Wait until the core has heard all that has happened."""
+        while self._events:
+            await asyncio.sleep(0)
+
+    def _catch_signals(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if not (number is signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN):  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+
+    def _interrupt(self, number: int) -> None:
+        if not self.interrupted:
+            self.interrupted = True
+            self._books.say(Kind.NOTE, "Stopping the running jobs. Press Ctrl-C again to kill them at once.")
+            self._post(e.ShutdownAsked())
+        elif number == signal.SIGINT:
+            for handle in self._handles.values():
+                handle.kill()
+            self._leave_at = self._leave_at or time.monotonic() + _AFTER_KILL_S
+            self._wake.set()
+
+    async def _end_all(self) -> None:
+        """After an error, tasks are still running. They get their grace period."""
+        for handle in self._handles.values():
+            handle.stop()
+        while self._handles and not self._leave_at:
+            await asyncio.sleep(0.05)
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+
+    async def _answer(self, request: Request) -> object:
+        if isinstance(request, AskDevices) and request.order and request.order.device in self._station.devices:
+            self._post(request.order)
+        await self._caught_up()
+        if isinstance(request, AskStatus):
+            return self._status()
+        if isinstance(request, AskDevices):
+            return self._devices() if self._uses_cards else None
+        # A job that the core has not been given yet waits for what the newest one that it has waits for.
+        tasks = [request.job, *reversed(self._station.host.first_waiting())]
+        reason = next(filter(None, map(self._station.host.explain, tasks)), None)
+        return self._station.why(reason) if reason else None
+
+    def _devices(self) -> Devices:
+        jobs: dict[DeviceId, list[TaskId]] = {}
+        for task, attempt in self._books.attempts.items():
+            for card in attempt.start.cards:
+                jobs.setdefault(card, []).append(task)
+        return self._station.view(jobs)
+
+    def _status(self) -> Status:
+        station, now = self._station, time.monotonic()
+        running = tuple(
+            RunningJob(
+                task,
+                attempt.start.variant.id,
+                tuple(station.numbers[card] for card in attempt.start.cards),
+                round(now - attempt.started_at, 3),
+                station.why(station.host.explain(task) or r.Unverified()),
+            )
+            for task, attempt in self._books.attempts.items()
+        )
+        waiting = tuple(
+            WaitingJob(task, station.why(reason))
+            for task in station.host.first_waiting()
+            if (reason := station.host.explain(task))
+        )
+        return Status(
+            batch=self._batch.name,
+            active=True,
+            jobs=self._books.counts,
+            eta_s=self._books.eta_s(),
+            running=running,
+            waiting=waiting,
+            devices=self._devices().devices if self._uses_cards else (),
+        )

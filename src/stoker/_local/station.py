@@ -1,0 +1,125 @@
+"""This machine: the core, the drivers that feed it, and its cards as users see them."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+from stoker._core import Host
+from stoker._devices import Monitor
+from stoker._local.views import CardView, Devices, Why
+from stoker._model import events as e
+from stoker._model import reasons as r
+from stoker._model.devices import Device, DeviceId, Machine, Mode
+from stoker._model.work import TaskId
+from stoker._system import machine
+from stoker._wording import reasons as wording
+from stoker._wording import text
+
+Owners = Callable[[Iterable[int]], dict[int, TaskId | None]]
+
+_STATES: dict[type[r.Reason], str] = {
+    r.Hidden: "hidden",
+    r.Faulty: "quarantined",
+    r.ProbeFailed: "quarantined",
+    r.FailsTasks: "quarantined",
+    r.Prohibited: "prohibited",
+    r.HeldByOther: "held",
+    r.CardFull: "held",
+    r.Paused: "paused",
+    r.Draining: "draining",
+    r.TooHot: "hot",
+}
+
+
+class Station:
+    def __init__(self, declared: Mapping[str, int], orders: Mapping[DeviceId, e.Order]) -> None:
+        self.host = Host()
+        self.cores = machine.cores()
+        self.devices: dict[DeviceId, Device] = {}
+        self.numbers: dict[DeviceId, int] = {}
+        self._monitor = Monitor(declared)
+        self._orders = dict(orders)
+        self._notes: tuple[str, ...] = ()
+
+    def read_machine(self, ours_bytes: int = 0) -> e.Event:
+        total, available = machine.memory()
+        return e.MachineChanged(Machine(self.cores, total, max(0, total - available - ours_bytes)))
+
+    async def read_devices(self, owners: Owners) -> list[e.Event]:
+        as_of = time.monotonic()
+        inventory = await self._monitor.read()
+        self._notes = inventory.notes
+        new = [device.id for device in inventory.devices if device.id not in self.devices]
+        self.devices.update((device.id, device) for device in inventory.devices)
+        self.numbers.update((device.id, device.number) for device in inventory.devices)
+        pids = [process.pid for device in inventory.devices for process in device.processes or ()]
+        return [
+            e.DevicesChanged(inventory.devices, as_of, owners(pids) if pids else {}),
+            *(e.UserAsked(device, self._orders[device]) for device in new if device in self._orders),
+        ]
+
+    async def check(self, device: DeviceId) -> e.Event:
+        return e.DeviceChecked(device, await self._monitor.check(device))
+
+    async def discover(self) -> list[e.Event]:
+        """Find the cards and check them, so that no job goes to a bad one, or to the CPU while a good one waits."""
+        events = await self.read_devices(lambda pids: dict.fromkeys(pids))
+        return events + await asyncio.gather(
+            *(self.check(card.id) for card in self.devices.values() if self._may_check(card))
+        )
+
+    def _may_check(self, device: Device) -> bool:
+        # While it lasts, a check would shut another program out of an exclusive card. The driver's list is enough.
+        listed_exclusive = device.mode is Mode.EXCLUSIVE and device.processes is not None
+        return not (device.hidden_by or device.fault or listed_exclusive or device.id in self._orders)
+
+    async def aclose(self) -> None:
+        await self._monitor.close()
+
+    def words(self, reason: r.Reason) -> str:
+        return wording.explain(reason, self.numbers)
+
+    def why(self, reason: r.Reason) -> Why:
+        return Why(wording.code(reason), self.words(reason))
+
+    def view(self, jobs: Mapping[DeviceId, list[TaskId]]) -> Devices:
+        devices = sorted(self.devices.values(), key=lambda device: device.number)
+        cards = tuple(self._card(device, tuple(jobs.get(device.id, ()))) for device in devices)
+        return Devices(self.cores, machine.memory()[0], cards, self._notes)
+
+    def _card(self, device: Device, jobs: tuple[TaskId, ...]) -> CardView:
+        trouble = self.host.out_of_use(device.id)
+        state = "lost" if device.lost else _STATES[type(trouble)] if trouble else "busy" if jobs else "idle"
+        return CardView(
+            number=device.number,
+            id=device.id,
+            uuid=device.uuid,
+            pci=device.pci,
+            type=device.kind,
+            model=device.model,
+            apis=device.apis,
+            capability=text.capability(device.capability) if device.capability else None,
+            memory_bytes=device.vram_bytes,
+            free_bytes=device.free_bytes,
+            mode=device.mode,
+            temperature_c=device.temperature_c,
+            mig_parent=device.mig_parent,
+            health=state if state in ("lost", "quarantined") else "ok",
+            usable=trouble is None,
+            state="drained" if state == "draining" and not jobs else state,
+            jobs=jobs,
+            why=self.why(self.host.explain_card(device.id)),
+        )
+
+
+def survey(declared: Mapping[str, int], orders: Mapping[DeviceId, e.Order]) -> Devices:
+    """The cards as a batch that started now would find them."""
+
+    async def look() -> Devices:
+        async with contextlib.aclosing(Station(declared, orders)) as station:
+            events = await station.discover()
+            station.host.handle(time.monotonic(), events)
+            return station.view({})
+
+    return asyncio.run(look())

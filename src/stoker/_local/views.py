@@ -1,0 +1,137 @@
+"""What the commands report. `--json` prints these records as they are, so their fields are a public interface."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from stoker._store import Counts
+
+
+class Why(Struct, frozen=True):
+    reason: str  # a short name for programs
+    text: str
+
+
+class CardView(Struct, frozen=True, kw_only=True):
+    number: int
+    id: str
+    uuid: str | None
+    pci: str | None
+    type: str
+    model: str
+    apis: dict[str, int]
+    capability: str | None
+    memory_bytes: int | None
+    free_bytes: int | None
+    mode: str
+    temperature_c: int | None
+    mig_parent: str | None
+    health: str  # ok, quarantined or lost
+    usable: bool
+    state: str
+    jobs: tuple[str, ...]
+    why: Why
+
+
+class Devices(Struct, frozen=True):
+    cores: int
+    ram_bytes: int
+    devices: tuple[CardView, ...]
+    notes: tuple[str, ...]
+
+
+class RunningJob(Struct, frozen=True):
+    job: str
+    variant: str
+    cards: tuple[int, ...]
+    elapsed_s: float
+    why: Why
+
+
+class WaitingJob(Struct, frozen=True):
+    job: str
+    why: Why
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    batch: str
+    active: bool  # a `stoker run` is working on it
+    jobs: Counts
+    eta_s: float | None = None
+    running: tuple[RunningJob, ...] = ()
+    waiting: tuple[WaitingJob, ...] = ()  # one job for each different cause
+    devices: tuple[CardView, ...] = ()
+    other_batches: tuple[str, ...] = ()
+
+
+class AttemptView(Struct, frozen=True, kw_only=True):
+    number: int
+    variant: str
+    place: str
+    cards: tuple[str, ...]
+    started_at: float
+    ended_at: float | None
+    outcome: str
+    exit_status: int | None
+    detail: str | None
+
+
+class JobView(Struct, frozen=True, kw_only=True):
+    job: str
+    number: int
+    batch: str
+    state: str
+    command: str
+    parameters: dict[str, str]
+    why: Why
+    attempts: tuple[AttemptView, ...]
+
+
+class JobRow(Struct, frozen=True):
+    job: str
+    number: int
+    state: str
+    parameters: dict[str, str]
+    line: str | None
+    failure: str | None
+
+
+class Failure(Struct, frozen=True):
+    job: str
+    line: str | None
+    text: str
+    stderr: tuple[str, ...]  # its last lines
+    folder: str | None  # that it failed in
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    batch: str
+    jobs: Counts
+    skipped: int  # as done by an earlier run
+    failed_earlier: int  # and not tried again
+    seconds: float
+    interrupted: bool
+    error: str | None  # why the batch could not run
+    failures: tuple[Failure, ...]  # the first of them
+    outputs: str | None
+    dir: str
+
+
+class Kind(StrEnum):
+    START = "start"
+    DONE = "done"
+    RETRY = "retry"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    WAIT = "wait"
+    CARD = "card"
+    NOTE = "note"
+
+
+class News(Struct, frozen=True):
+    """One line of a run's progress."""
+
+    kind: Kind
+    text: str
+    ended: int
+    total: int

@@ -1,0 +1,43 @@
+"""Says what jobs are waiting for: once for each kind of cause, and again whenever the whole batch stands still."""
+
+import time
+from collections.abc import Hashable
+
+from stoker._local.books import Books
+from stoker._local.station import Station
+from stoker._local.views import Kind
+from stoker._model import reasons as r
+from stoker._wording.text import sentence
+
+_EVERY_S = 0.5
+
+
+class Waits:
+    def __init__(self, station: Station, books: Books) -> None:
+        self._station = station
+        self._books = books
+        self._said: set[Hashable] = set()
+        self._said_while_still: set[Hashable] = set()
+        self._next_at = 0.0
+
+    def announce(self) -> None:
+        host = self._station.host
+        still = not self._books.attempts
+        if not still:
+            self._said_while_still.clear()
+        if time.monotonic() < self._next_at or not (tasks := host.first_waiting()):
+            return
+        self._next_at = time.monotonic() + _EVERY_S
+        said = self._said_while_still if still else self._said
+        for task in tasks:
+            reason = host.explain(task)
+            if reason and r.BeingChecked not in (causes := _causes(reason)) and causes not in said:
+                said.add(causes)
+                self._books.say(Kind.WAIT, f"{task} waits. {sentence(self._station.words(reason))}")
+
+
+def _causes(reason: r.Reason) -> frozenset[type[r.Reason]]:
+    match reason:
+        case r.Waiting(inner) | r.NoDevice(_, inner):
+            return frozenset().union(*map(_causes, inner.values()))
+    return frozenset([type(reason)])
