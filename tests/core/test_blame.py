@@ -1,0 +1,184 @@
+import pytest
+
+from stoker._model import reasons as r
+from stoker._model.commands import CardChanged, VariantKeptOff
+from stoker._model.devices import Health, Mode
+from tests.core.world import World, gpu, tasks, variant
+
+
+def on(*cards):
+    return lambda task, start: bool(set(start.cards) & set(cards))
+
+
+def troubles(world):
+    return [(change.device, type(change.reason)) for change in world.changes if isinstance(change, CardChanged)]
+
+
+def test_failed_task_waits_for_another_card_and_lets_others_use_the_first():
+    world = World(gpu("a"), gpu("b"))
+    world.receive(tasks(3, gpus=1))
+    world.fail("t1")
+    assert world.places == {"t2": "b", "t3": "a"}
+    assert world.why("t1").refusals == {"a": r.AlreadyFailed(), "b": r.InUse(("t2",))}
+    world.exit("t2")
+    assert world.places["t1"] == "b"
+
+
+def test_nothing_starts_on_a_card_between_a_failure_and_its_check():
+    world = World(gpu("a"), cores=2)
+    world.receive(tasks(9, variant(gpus=0.5), variant()))
+    world.answering = False
+    world.fail("t1")
+    assert world.places == {"t2": "a"}
+    assert world.host.explain_card("a") == r.BeingChecked()
+
+
+def test_check_that_began_before_a_failure_does_not_speak_for_it():
+    world = World(gpu("a"))
+    world.receive(tasks(2, gpus=0.5))
+    world.answering = False
+    world.fail("t1")
+    world.fail("t2")
+    world.answer()
+    world.health["a"] = Health.FAILED
+    world.answer()
+    assert world.outcomes["t2"] == ["excused"] and "t2" not in world.failed
+
+
+@pytest.mark.parametrize(
+    ("health", "trouble"), [(Health.FAILED, r.ProbeFailed), (Health.BUSY, r.HeldByOther), (Health.FULL, r.CardFull)]
+)
+def test_only_card_that_fails_its_check_costs_no_job_and_returns_by_itself(health, trouble):
+    world = World(gpu("a"))
+    world.receive(tasks(3, gpus=1))
+    world.health["a"] = health
+    world.fail("t1")
+    world.wait(600)
+    assert not world.places and not world.failed
+    del world.health["a"]
+    world.wait(15)
+    assert world.places == {"t1": "a"}
+    assert troubles(world) == [("a", trouble), ("a", r.Restored)]
+
+
+def test_lost_card_has_its_tasks_stopped_and_is_checked_when_it_returns():
+    world = World(gpu("a"), gpu("b"))
+    world.receive(tasks(3, gpus=1))
+    world.change("a", lost=True, fault="gone")
+    assert world.stopping == {"t1": r.CardTrouble("a", r.Faulty("gone"))}
+    world.fail("t1")
+    world.answering = False
+    world.change("a", lost=False, fault=None)
+    assert world.places == {"t2": "b"}
+    world.answer()
+    assert world.places == {"t2": "b", "t1": "a"}
+
+
+def test_driver_that_does_not_answer_stops_no_task():
+    world = World(gpu("a"))
+    world.receive(tasks(2, gpus=0.5))
+    world.change("a", fault="the driver did not answer")
+    assert not world.stopping and len(world.places) == 2
+
+
+@pytest.mark.parametrize("bad", ["a", "ab", "abcdefg"])
+def test_cards_that_fail_in_silence_cost_no_job_and_are_quarantined(bad):
+    world = World(*map(gpu, "abcdefgh"))
+    world.receive(tasks("warm1 warm2 warm3 warm4 warm5 warm6 warm7 warm8", gpus=1))
+    world.play()
+    world.receive(tasks(25, gpus=1))
+    world.play(on(*bad))
+    assert len(world.done) == 33 and not world.failed
+    assert sorted(troubles(world)) == [(card, r.FailsTasks) for card in bad]
+
+
+def test_quarantine_ends_by_itself_and_doubles_if_the_card_is_still_bad():
+    world = World(gpu("a"), gpu("b"))
+    world.receive(tasks(4, gpus=1))
+    world.play(on("a"))
+    assert world.host.explain_card("a") == r.FailsTasks(3, 30)
+    world.wait(30)
+    assert world.host.explain_card("a") == r.NoWork()
+    world.receive(tasks("again", gpus=1))
+    world.play(on("a"))
+    assert world.host.explain_card("a") == r.FailsTasks(4, 60)
+    world.order("a", "resume")
+    assert world.host.explain_card("a") == r.NoWork()
+
+
+@pytest.mark.parametrize("cards", ["a", "ab", "abcd"])
+def test_a_dozen_broken_jobs_harm_no_card(cards):
+    world = World(*map(gpu, cards))
+    broken = [f"broken{number}" for number in range(12)]
+    world.receive(tasks(" ".join(broken), gpus=1), tasks(8, gpus=1))
+    world.play(lambda task, start: task in broken)
+    assert sorted(world.failed) == sorted(broken) and len(world.done) == 8
+    assert not troubles(world)
+    assert all(len(world.outcomes[task]) >= min(2, len(cards)) for task in broken)
+
+
+def test_job_that_takes_long_to_fail_is_tried_twice_and_on_each_model():
+    world = World(*map(gpu, "abcd"), gpu("e", model="other"))
+    world.receive(tasks(1, gpus=1))
+    tried = ""
+    while world.places:
+        tried += world.places["t1"]
+        world.wait(3600)
+        world.fail("t1")
+    assert tried == "abe"
+    assert world.failed == {"t1": r.FailedEverywhere(3)}
+
+
+def test_two_failures_settle_it_once_one_of_the_cards_has_worked_since():
+    world = World(*map(gpu, "abc"))
+    world.receive(tasks("broken quick slow next", gpus=1))
+    world.fail("broken")
+    world.exit("quick")
+    world.fail("broken")
+    assert not world.failed
+    world.exit("next")
+    assert world.failed == {"broken": r.FailedEverywhere(2)}
+
+
+def test_failure_is_final_if_no_other_card_is_worth_waiting_for():
+    world = World(gpu("a"), gpu("b", mode=Mode.PROHIBITED), gpu("c", vram=4), gpu("d", used=23))
+    world.receive(tasks(1, vram=8))
+    world.fail("t1")
+    assert world.failed == {"t1": r.FailedEverywhere(1)}
+
+
+def test_variant_that_fails_on_one_model_is_kept_off_that_model_only():
+    world = World(gpu("a", model="old"), gpu("b", model="old"), gpu("c"))
+    world.receive(tasks(12, gpus=1))
+    world.play(on("a", "b"))
+    assert len(world.done) == 12 and not troubles(world)
+    world.receive(tasks("x y", gpus=1), tasks("other", name="other", gpus=1))
+    assert world.places == {"x": "c", "other": "a"}
+    assert world.host.explain_card("b") == r.KeptOff("gpu", "old", 30)
+
+
+def test_broken_gpu_variant_falls_back_to_the_cpu_variant():
+    world = World(gpu("a"), cores=2)
+    world.receive(tasks(10, variant(gpus=1), variant()))
+    world.play(on("a"))
+    assert len(world.done) == 10 and not troubles(world)
+    assert VariantKeptOff(r.KeptOff("gpu", "big", 30)) in world.changes
+
+
+@pytest.mark.parametrize("bad", "abc")
+def test_wide_tasks_find_their_way_around_one_bad_card(bad):
+    world = World(*map(gpu, "abc"))
+    world.receive(tasks(6, gpus=2))
+    world.play(on(bad))
+    assert len(world.done) == 6
+
+
+def test_job_that_keeps_upsetting_its_card_fails_in_the_end():
+    world = World(gpu("a"))
+    world.receive(tasks(1, gpus=1))
+    while world.places:
+        world.health["a"] = Health.FAILED
+        world.fail("t1")
+        world.health.clear()
+        world.wait(15)
+    assert world.failed == {"t1": r.TooManyExcuses(10)}
