@@ -11,6 +11,7 @@ import click
 
 from stoker._batch.names import check_name
 from stoker._batch.needs import READERS
+from stoker._batch.quantities import whole
 from stoker._cli.common import Command, declare_option, dir_option, json_option, read_with, say_json
 
 if TYPE_CHECKING:
@@ -57,9 +58,7 @@ class _Run(Command):
 @click.option("--from", "lines", metavar="FILE", help="Run each line as a shell command; - is standard input.")
 @click.option("--each", metavar="NAME=VALUES", multiple=True, help="Values for {NAME}: a,b,c or 1..5. Repeatable.")
 @_need_options
-@click.option(
-    "--retries", type=click.IntRange(0, 10**9), metavar="N", help="More tries for a failed job.  [default: 0]"
-)
+@click.option("--retries", metavar="N", callback=read_with(whole), help="More tries for a failed job.  [default: 0]")
 @click.option("--retry-failed", is_flag=True, help="Also run the jobs that failed in an earlier run.")
 @click.option("--restart", is_flag=True, help="Run every job again, done or not.")
 @click.option(
@@ -119,6 +118,8 @@ def _plan(ctx: click.Context, options: dict[str, Any]) -> Plan:
     from stoker._batch.commands import from_grid, from_lines
 
     words, lines, each = options["words"], options["lines"], options["each"]
+    if options["max_cpus"] == 0:
+        ctx.fail("--max-cpus 0 would let nothing run. Leave it out for no limit.")
     flags = {key: options[key] for key in _NEEDS if options[key] is not None}
     is_command = bool(each) or ctx.meta["has_command"]
     if lines is not None:

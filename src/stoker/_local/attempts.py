@@ -84,7 +84,7 @@ class Performer:
         launch = Launch(argv, cwd, task_environment(self._inherited, threads, changes), *logs)
         exit = await self._runner.run(handle, launch)
         for log in logs:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):  # tidiness must not cost a finished job
                 if log.stat().st_size == 0:
                     log.unlink()
         return exit

@@ -61,12 +61,14 @@ class Session:
         self._events += [self._station.read_machine(), e.PreferencesChanged(preferences)]
         if self._uses_cards:
             self._events += await self._station.discover()
+        else:
+            await self._station.learn_what_to_hide()
         self._step()
         if refusal := self._station.host.could_never_run(self._batch.variants):
             return self._station.words(refusal)
         for variant in self._batch.variants:
             if refusal := self._station.host.could_never_run([variant]):
-                self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}")
+                self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}.")
         self._catch_signals()
         self._spawn(self._watch())
         if self._display.live:
@@ -152,15 +154,24 @@ class Session:
 
     async def _watch(self) -> None:
         """Drivers and /proc send no word of a change, so they are read every second."""
+        due_at = time.monotonic() + READ_EVERY_S
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(READ_EVERY_S):
+                async with asyncio.timeout_at(due_at):
                     await self._read_now.wait()
-            if not self._read_now.is_set():
-                self._post(self._station.read_machine(self._runner.survey()))
+            if time.monotonic() >= due_at:
+                due_at = time.monotonic() + READ_EVERY_S
+                self._post(self._station.read_machine(self._reserved_ram_in_use()))
             self._read_now.clear()
             if self._uses_cards:
                 self._post(*await self._station.read_devices(self._runner.owners))
+
+    def _reserved_ram_in_use(self) -> int:
+        """What a task uses beyond its reservation counts as another program's."""
+        attempts = self._books.attempts
+        return sum(
+            min(used, attempts[task].start.variant.demand.ram_bytes) for task, used in self._runner.survey().items()
+        )
 
     async def _show(self) -> None:
         while True:

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 
 from stoker._core import Host
-from stoker._devices import Monitor
+from stoker._devices import Monitor, has_sysfs_cards
 from stoker._local.views import CardView, Devices, Why
 from stoker._model import events as e
 from stoker._model import reasons as r
@@ -68,6 +69,11 @@ class Station:
         return events + await asyncio.gather(
             *(self.check(card.id) for card in self.devices.values() if self._may_check(card))
         )
+
+    async def learn_what_to_hide(self) -> None:
+        """For a batch that uses no card. NVIDIA's are hidden unseen; others only if we know that they are there."""
+        if has_sysfs_cards(os.environ):
+            await self.read_devices(lambda pids: {})
 
     def _may_check(self, device: Device) -> bool:
         # While it lasts, a check would shut another program out of an exclusive card. The driver's list is enough.

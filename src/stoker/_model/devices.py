@@ -71,4 +71,4 @@ class Checkup(Struct, frozen=True):
 class Machine(Struct, frozen=True):
     cores: int
     ram_bytes: int
-    ram_others_bytes: int = 0  # held by programs that are not our tasks
+    ram_others_bytes: int = 0  # in use, beyond what our tasks have reserved

@@ -147,11 +147,14 @@ class Runner:
         self._guardian.forget(leader.pid)
         return Exit(leader.wait(), stopped=handle.stopped)
 
-    def survey(self) -> int:
-        """Reap what has died, and return the memory that our tasks occupy."""
+    def survey(self) -> dict[TaskId, int]:
+        """Reap what has died, and return the RAM that each task occupies."""
         self._family.refresh()
         self._family.living(Other.STRAY)
-        return sum(process.resident_bytes for mark in self._running for process in self._family.living(mark))
+        return {
+            handle.task: sum(process.resident_bytes for process in self._family.living(mark))
+            for mark, handle in self._running.items()
+        }
 
     def owners(self, pids: Iterable[int]) -> dict[int, TaskId | None]:
         """The task of each pid, or None for another program's. Pids that we cannot place are left out."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
-from stoker._model.work import Exit
+from stoker._model.work import WHOLE, Exit
 from stoker._wording import text
 
 Numbers = Mapping[DeviceId, int]
@@ -82,13 +82,13 @@ def _about_fit(reason: r.Reason) -> str | None:
             need, free = text.size(reason.need_bytes), text.size(reason.free_bytes)
             return f"the job needs {need} of GPU memory, and {free} is free{others}"
         case r.NeedsCpus():
-            whole = f"{'--max-cpus allows' if reason.limited else 'this machine has'} {text.cpus(reason.total)}"
-            free = "" if reason.need > reason.total else f", with {text.cpus(reason.free)} free"
-            return f"the job needs {text.cpus(reason.need)}, and {whole}{free}"
+            free = "" if reason.need > reason.total else f"{reason.free / WHOLE:g} free of "
+            whole = "--max-cpus leaves" if reason.limited else "this machine has"
+            return f"the job needs {text.cpus(reason.need)}, and {whole} {free}{reason.total / WHOLE:g}"
         case r.NeedsRam():
             need, total = text.size(reason.need_bytes), text.size(reason.total_bytes)
-            free = "" if reason.need_bytes > reason.total_bytes else f", with {text.size(reason.free_bytes)} free"
-            return f"the job needs {need} of RAM, and this machine has {total}{free}"
+            free = "" if reason.need_bytes > reason.total_bytes else f"{text.size(reason.free_bytes)} free of "
+            return f"the job needs {need} of RAM, and this machine has {free}{total}"
         case r.HeldFor():
             return f"room is being kept for {reason.task}, which has waited longer"
         case r.KeptOff():
@@ -128,7 +128,7 @@ def _no_device(reason: r.NoDevice, numbers: Numbers) -> str:
     clauses = [f"{place(cards, numbers)}: {words}" for words, cards in groups.items()]
     if reason.need > 1 or not clauses:
         need = f"{reason.need} GPUs of one vendor" if reason.need > 1 else "a GPU"
-        clauses.insert(0, f"the job needs {need}, and this machine has {text.count(len(numbers), 'card')}")
+        clauses.insert(0, f"the job needs {need}, and this machine has {len(numbers) or 'none'}")
     return "; ".join(clauses)
 
 
