@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.driver"]
+pytest_plugins = ["tests.support.driver", "tests.support.command"]
 
 
 @pytest.hookimpl(wrapper=True)

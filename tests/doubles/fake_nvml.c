@@ -90,11 +90,13 @@ int nvmlDeviceGetTemperature(Gpu *g, int sensor, unsigned *degrees) {
 }
 int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, Process *out) {
     ASKED(g);
+    if (machine_is("no_process_list")) return NVML_ERROR_NOT_SUPPORTED;
+    unsigned shift = machine_is("foreign_pids") ? 1 << 23 : 0; /* above any real pid */
     User users[MAX_USERS];
     unsigned room = *count;
     *count = list_users(g - gpus, users);
     if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
-    for (unsigned i = 0; i < *count; i++) out[i] = (Process){users[i].pid, users[i].bytes, ~0u, ~0u};
+    for (unsigned i = 0; i < *count; i++) out[i] = (Process){users[i].pid + shift, users[i].bytes, ~0u, ~0u};
     return NVML_SUCCESS;
 }
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *current, unsigned *pending) {

@@ -14,6 +14,7 @@ from tests.doubles import sysfs
 from tests.doubles.build import SOURCES, build
 
 GPU_JOB = (sys.executable, "-I", "-S", str(SOURCES / "gpu_job.py"))
+_OPTIONS = {"opencl_reversed", "chatty", "no_nvml", "no_process_list", "foreign_pids", "hung_icd", "crashing_icd"}
 _INHERITED = (
     "CUDA_VISIBLE_DEVICES",
     "CUDA_DEVICE_ORDER",
@@ -86,9 +87,9 @@ class Driver:
     def install(self, *cards: Card, opencl: bool = True, mirror: bool = False, **options: bool | str) -> None:
         """`mirror` adds a second OpenCL platform for the NVIDIA cards.
 
-        Options: `opencl_reversed`, `chatty`, `no_nvml`, and `hung_icd` or `crashing_icd` with a vendor or "mirror".
+        tests/doubles/machine.h explains the options. `hung_icd` and `crashing_icd` take a vendor or "mirror".
         """
-        assert options.keys() <= {"opencl_reversed", "chatty", "no_nvml", "hung_icd", "crashing_icd"}
+        assert options.keys() <= _OPTIONS
         self.cards, self._options = list(cards), options
         self._write()
         platforms = {each.vendor for each in cards} | ({"mirror"} if mirror else set())
