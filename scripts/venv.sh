@@ -1,0 +1,50 @@
+# Shared by the other scripts, which source it from the root of the repository.
+
+pip_install() {
+    python3 -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+# Installs those of the Debian packages that are missing, if that needs no password.
+apt_install() {
+    command -v apt-get >/dev/null || return 1
+    local missing=() as_root=() package
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID)); then
+        sudo -n true 2>/dev/null || return 1
+        as_root=(sudo -n)
+    fi
+    echo "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+find_python() {
+    local python
+    for python in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$python"
+            return
+        fi
+    done
+    echo "stoker needs Python 3.11 or later. Install it, or name it with PYTHON=/path/to/python." >&2
+    return 1
+}
+
+# Makes .venv if need be, puts it first in PATH, and installs this checkout in it with the given extra.
+use_venv() {
+    if ! .venv/bin/python3 -m pip --version >/dev/null 2>&1; then
+        local python
+        python=$(find_python)
+        if ! "$python" -c 'import ensurepip' 2>/dev/null && ! apt_install python3-venv; then
+            echo "$python cannot make virtual environments. On Debian or Ubuntu: sudo apt install python3-venv" >&2
+            return 1
+        fi
+        "$python" -m venv --clear .venv
+    fi
+    export PATH="$PWD/.venv/bin:$PATH"
+    echo "Installing stoker in .venv"
+    pip_install --editable ".[$1]"
+}
