@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stoker._batch import needs, sweep
+from stoker._batch import needs, placeholders, sweep
+from stoker._batch.command_list import read_commands
 from stoker._batch.names import batch_name
 from stoker._batch.needs import Needs
 from stoker._batch.plan import Draft, Plan
 from stoker._batch.programs import why_unrunnable
-from stoker._batch.scripts import Scripts
-from stoker._batch.text import read_text
+from stoker._batch.scripts import Scripts, any_script_name, named_by
 from stoker._model.batch import Program
 from stoker._model.errors import InputError
 from stoker._model.template import fill
@@ -18,14 +18,18 @@ from stoker._model.template import fill
 
 def from_lines(path: Path, flags: Needs) -> Plan:
     program = _program((), flags)
-    source = "standard input" if str(path) == "-" else str(path)
-    lines = list(_commands(read_text(path), source))
-    if not lines:
-        raise InputError(f"{source}: there are no commands in it. Write one shell command a line")
+    warnings: list[str] = []
+    lines = read_commands(path, warnings)
     scripts = Scripts(Path.cwd())
-    drafts = (Draft(f"line-{number}", {}, line, scripts=scripts.in_line(line)) for number, line in lines)
-    name = "stdin" if str(path) == "-" else batch_name(path.stem)
-    return Plan(name=name, programs=(program,), drafts=drafts, base=Path.cwd(), in_place=True)
+    return Plan(
+        name="stdin" if str(path) == "-" else batch_name(path.stem),
+        programs=(program,),
+        commands=(),
+        drafts=(Draft(f"line-{number}", {}, line, scripts.in_line(line)) for number, line in lines),
+        base=Path.cwd(),
+        in_place=True,
+        warnings=tuple(warnings),
+    )
 
 
 def from_grid(each: Sequence[str], command: Sequence[str], flags: Needs) -> Plan:
@@ -33,19 +37,21 @@ def from_grid(each: Sequence[str], command: Sequence[str], flags: Needs) -> Plan
     axes = [_axis(text) for text in each]
     try:
         drafts = sweep.combine(axes)
-        sweep.check_placeholders(command, sweep.names_of(axes))
+        placeholders.check_command(command, axes)
     except ValueError as error:
-        raise InputError(f"--each: {error}") from None
+        raise InputError(f"--each: {error}" if each else str(error)) from None
     if problem := why_unrunnable(command, base):
         raise InputError(problem)
-    finder = Scripts(base)
-    scripts = finder.in_command(command)
-    drafts = (  # a parameter may choose the script, as in `python {model}.py`
-        Draft(draft.label, draft.parameters, scripts=finder.in_command([fill(w, draft.parameters) for w in command]))
-        for draft in drafts
+    scripts, used = Scripts(base).in_command(command), placeholders.names_in(command)
+    return Plan(
+        name=batch_name(Path(scripts[0] if scripts else command[0]).stem),
+        programs=(program,),
+        commands=(program.command,),
+        drafts=_with_scripts(drafts, command, _choosers(command, axes), base),
+        base=base,
+        in_place=True,
+        warnings=tuple(f"--each: {why}" for axis in axes if (why := placeholders.why_unused(axis, used))),
     )
-    name = batch_name(Path(scripts[0] if scripts else command[0]).stem)
-    return Plan(name=name, programs=(program,), drafts=drafts, base=base, in_place=True)
 
 
 def _program(command: tuple[str, ...], flags: Needs) -> Program:
@@ -68,19 +74,21 @@ def _axis(text: str) -> sweep.Axis:
         raise InputError(f"--each {text}: {error}") from None
 
 
-def _commands(text: str, source: str) -> Iterator[tuple[int, str]]:
-    """Each command with its first line. One that ends in a backslash goes on in the next line, as in a shell."""
-    command, first = "", 0
-    for number, line in enumerate(text.split("\n"), 1):
-        if not command:
-            line, first = line.lstrip(), number
-            if not line or line.startswith("#"):
-                continue
-        command += line.rstrip()
-        if command.endswith("\\") and (len(command) - len(command.rstrip("\\"))) % 2:
-            command += "\n"
-        else:
-            yield first, command
-            command = ""
-    if command:
-        raise InputError(f"{source}:{first}: the command ends in a backslash, but no line follows. Remove it")
+def _choosers(command: Sequence[str], axes: Sequence[sweep.Axis]) -> list[str]:
+    """The parameters that may choose a script, as in `python {model}.py`."""
+    named = placeholders.names_in([command[0], *named_by(command)])
+    columns = sweep.columns_of(axes, placeholders.names_in(command))
+    return [name for name, values in columns if name in named or any_script_name(values)]
+
+
+def _with_scripts(drafts: Iterator[Draft], command: Sequence[str], choosers: list[str], base: Path) -> Iterator[Draft]:
+    finder = Scripts(base)
+    found: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for draft in drafts:
+        choice = tuple([draft.parameters[name] for name in choosers]) if choosers else ()
+        if choice not in found:
+            argv = [fill(word, dict(zip(choosers, choice, strict=True))) for word in command]
+            if problem := why_unrunnable(argv, base):
+                raise InputError(f"{draft.label}: {problem}")
+            found[choice] = finder.in_command(argv)
+        yield Draft(draft.label, draft.parameters, None, found[choice])

@@ -18,10 +18,9 @@ def did_you_mean(word: str, known: Collection[str]) -> str:
 
 def no_such_file(name: str, base: Path) -> str:
     path = base / name
-    near = (
-        closest(path.name, os.listdir(path.parent))
-        if os.access(path.parent, os.R_OK) and path.parent.is_dir()
-        else None
-    )
+    if os.path.isdir(path):
+        return f"`{name}` is not a file. Write the path of one"
+    listable = os.path.isdir(path.parent) and os.access(path.parent, os.R_OK)
+    near = closest(path.name, set(os.listdir(path.parent)) - {path.name}) if listable else None
     mend = f"did you mean `{Path(name).with_name(near)}`?" if near else "correct the path, or create the file"
     return f"there is no file `{name}` (looked in {path.parent.absolute()}); {mend}"

@@ -4,15 +4,15 @@ import hashlib
 import re
 
 _UNSAFE = re.compile(r"[^\w=,+.@-]+")
+_SAFE = re.compile(r"(?![.-])[\w=,+.@-]+")
 _LONGEST_BYTES = 120
 
 
 def safe_name(text: str) -> str:
     """The text itself if it will do. Otherwise a likeness of it, with a hash that keeps it apart from others."""
-    name = _UNSAFE.sub("_", text).lstrip(".-")
-    if name == text and 0 < len(name.encode()) <= _LONGEST_BYTES:
-        return name
-    short = name.encode()[: _LONGEST_BYTES - 7].decode(errors="ignore")
+    if _SAFE.fullmatch(text) and len(text.encode()) <= _LONGEST_BYTES:
+        return text
+    short = _UNSAFE.sub("_", text).lstrip(".-").encode()[: _LONGEST_BYTES - 7].decode(errors="ignore")
     return f"{short}_{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
 
 

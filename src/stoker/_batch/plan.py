@@ -1,11 +1,11 @@
 """A batch that has been read and checked, and how its jobs get their identity."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -15,14 +15,15 @@ from stoker._model.errors import InputError
 
 Digest = Callable[[Path], str]
 
+_JSON = msgspec.json.Encoder(order="deterministic")  # sorts the parameters by name
 
-class Draft(NamedTuple):
+
+class Draft(msgspec.Struct, frozen=True):
     """A job before its files have been read."""
 
     label: str
     parameters: dict[str, str]
     line: str | None = None
-    file: tuple[str, Path] | None = None  # its name in the job's folder, and where it is now
     scripts: tuple[str, ...] = ()  # which it runs where they lie
 
 
@@ -30,10 +31,12 @@ class Draft(NamedTuple):
 class Plan:
     name: str
     programs: tuple[Program, ...]
+    commands: tuple[tuple[str, ...], ...]  # of every variant, as written: no flag or path of this machine is in them
     drafts: Iterable[Draft]  # read once
     base: Path  # what relative paths start from
     in_place: bool  # jobs run in `base`, not in folders of their own
-    files: dict[str, Path] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)  # of every job, by their names in its folder
+    inputs: dict[str, Path] = field(default_factory=dict)  # likewise; a job gets the one in its parameter `file`
     scripts: tuple[str, ...] = ()  # which every job runs where they lie
     outputs: tuple[str, ...] | None = None
     retries: int = 0
@@ -44,35 +47,37 @@ class Plan:
         batch = Batch(
             name=self.name,
             programs=self.programs,
-            cwd=str(self.base) if self.in_place else None,
+            cwd=_encodable(str(self.base)) if self.in_place else None,
             files=files,
             outputs=self.outputs,
             retries=self.retries,
         )
         # Relative to the state, so that moving the two together changes nothing.
         folder = os.path.relpath(self.base.resolve(), state_dir.resolve()) if self.in_place else None
-        commands = sorted({program.command for program in self.programs})
+        commands = sorted(set(self.commands))
         return batch, self._jobs(digest, [commands, folder, [(file.name, file.digest) for file in files]])
 
     def _jobs(self, digest: Digest, shared: list[object]) -> Iterator[NewJob]:
         """What goes into a key is part of the stored format: to change it would make every finished job new."""
-        digests: dict[str, str] = {}
 
-        def scripts(names: Iterable[str]) -> list[tuple[str, str]]:
-            for name in names:
-                if name not in digests:
-                    digests[name] = _file(name, self.base / name, digest).digest
-            return [(name, digests[name]) for name in sorted(set(names))]
+        @functools.cache
+        def script(name: str) -> tuple[str, str]:
+            return name, _file(name, self.base / name, digest).digest
+
+        @functools.cache
+        def scripts(names: tuple[str, ...]) -> list[tuple[str, str]]:
+            return [script(name) for name in sorted(set(names))]
+
+        @functools.cache
+        def input_file(name: str) -> File:
+            return _file(name, self.inputs[name], digest)
 
         prefix = hashlib.sha256(_encode([*shared, scripts(self.scripts)])).digest()
         keys: dict[bytes, int] = {}
         names: dict[str, int] = {}
-        inputs: dict[str, File] = {}
         for draft in self.drafts:
-            file = None
-            if draft.file:
-                file = inputs[draft.file[0]] = inputs.get(draft.file[0]) or _file(*draft.file, digest)
-            own = [sorted(draft.parameters.items()), draft.line, file and file.digest, scripts(draft.scripts)]
+            file = input_file(draft.parameters["file"]) if self.inputs else None
+            own = (draft.parameters, draft.line, file and file.digest, scripts(draft.scripts))
             key = hashlib.sha256(prefix + _encode(own)).digest()[:16]
             repeat = keys[key] = keys.get(key, 0) + 1
             name = safe_name(draft.label)
@@ -98,6 +103,6 @@ def _encodable(text: str) -> str:
 
 def _encode(value: object) -> bytes:
     try:
-        return msgspec.json.encode(value)
+        return _JSON.encode(value)
     except UnicodeEncodeError as error:
         raise InputError(f"{error.object!a} is not valid UTF-8. Rename or retype it") from None

@@ -18,6 +18,8 @@ def why_unrunnable(command: Sequence[str], base: Path) -> str | None:
         if not shutil.which(program):
             if os.path.isfile(base / program):
                 return f"`{program}` is not in PATH. Write ./{program}, or name its interpreter first"
+            if "=" in program:
+                return f"there is no program `{program}`. To set a variable, start the command with `env`"
             if " " in program:
                 return f"there is no program `{program}`. Give the program and each argument as a word of its own"
             return f"there is no program `{program}` in PATH. Install it, or give its path"

@@ -4,85 +4,126 @@ Only programs and scripts count. Any other file on a command line may be one tha
 finished job look changed.
 """
 
+import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from stoker._model.template import shell_script_index
 
-_SUFFIXES = (".py", ".sh", ".bash", ".zsh", ".r", ".jl", ".pl", ".rb", ".lua", ".js", ".mjs", ".m", ".awk", ".tcl")
-_INTERPRETER = re.compile(r"(?:.*/)?(?:python[0-9.]*|pypy3?|(?:ba|da|z|k)?sh|Rscript|julia|perl|ruby|node|lua)")
-_WRAPPERS = frozenset({"env", "exec", "nice", "nohup", "time", "source", ".", "then", "do", "else"})
-_SHELL_WORD = re.compile(r"""(?P<end>[;&|()`\n]+)|(?P<to>>[>|&]?)|<|(?:[^\s;&|()`<>'"\\]+|\\.|'[^']*'|"[^"]*")+""")
-_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"([^"]*)\"""")
+_SUFFIX = r"\.(?i:py|sh|bash|zsh|r|jl|pl|rb|lua|js|mjs|m|awk|tcl)"
+_INTERPRETER = r"(?:python[0-9.]*|pypy3?|(?:ba|da|z|k)?sh|Rscript|julia|perl|ruby|node|lua)"
+# What may stand before the program: a wrapper, its options and numbers, a shell keyword, or an assignment.
+_LEAD = (
+    r"(?:env|exec|nice|ionice|nohup|time|timeout|taskset|numactl|stdbuf|mpirun|mpiexec|srun"
+    r"|if|then|elif|else|while|until|do|[!{]|-\S*|[0-9][0-9.,-]*[smhd]?)"
+)
+_COPIES = frozenset({"cp", "mv", "ln", "install", "rsync", "scp", "touch", "tee", "rm", "chmod", "echo", "printf"})
+_OUTPUT_OPTION = re.compile(r"-[oO]|--?(?:out|save|dest|write|to\b)[\w-]*")
+
+_QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+\""""
+_WORD = rf"""(?:[^\s<>'"\\]++|{_QUOTED})++"""
+_SIMPLE_COMMAND = re.compile(rf"""\s*+(?:#.*|((?:[^;&|()`\n'"\\#]++|(?<=\S)#|(?<=>)[&|]|{_QUOTED}|\\\n)++))""")
+_TOKEN = re.compile(rf"(>[>|&]?\s*)?({_WORD})")
+_HEAD = re.compile(rf"(?:(?:{_LEAD}|(?:\S*/)?{_INTERPRETER}|cd|source|\.|\w+={_WORD})\s+)*+{_WORD}")
+_LAST_NAME = re.compile(rf"""(?:.*{_SUFFIX}(?![\w.])|.*\s-(?:m\s+\S+|\w*c\s+['"]))""", re.DOTALL)
 
 
 def is_script_name(word: str) -> bool:
-    return word.lower().endswith(_SUFFIXES)
+    return re.search(_SUFFIX + r"\Z", word) is not None
+
+
+def any_script_name(words: Iterable[str]) -> bool:
+    return re.search(_SUFFIX + "\0", "\0".join([*words, ""])) is not None
 
 
 def is_interpreter(word: str) -> bool:
-    return _INTERPRETER.fullmatch(word) is not None
+    return re.fullmatch(_INTERPRETER, word.rpartition("/")[2]) is not None
 
 
 class Scripts:
     """Finds scripts by their names relative to one folder, and asks the file system once about each."""
 
     def __init__(self, base: Path) -> None:
-        self._base = base
-        self._exists: dict[str, bool] = {}
+        self._is_file = functools.cache(lambda name: os.path.isfile(os.path.join(base, name)))
 
     def in_command(self, argv: Sequence[str]) -> tuple[str, ...]:
-        script = shell_script_index(argv)
-        inner = () if script is None else self.in_line(argv[script])
-        return (*self._existing(_candidates(argv)), *inner)
+        return tuple(filter(self._is_file, named_by(argv)))
 
     def in_line(self, line: str) -> tuple[str, ...]:
-        found: list[str] = []
-        folder = ""
-        for words in _simple_commands(line):
-            if words[0] == "cd" and len(words) == 2:
-                folder = os.path.join(folder, words[1])
-            else:
-                found += self._existing(os.path.join(folder, name) for name in _candidates(words))
-        return tuple(found)
+        return tuple(filter(self._is_file, _named_in_line(line)))
 
-    def _existing(self, names: Iterator[str]) -> list[str]:
-        return [name for name in names if self._is_file(name)]
 
-    def _is_file(self, name: str) -> bool:
-        if name not in self._exists:
-            self._exists[name] = os.path.isfile(os.path.join(self._base, name))
-        return self._exists[name]
+def named_by(argv: Sequence[str]) -> list[str]:
+    """The names that are scripts of the command, if there are such files."""
+    script = shell_script_index(argv)
+    if script is None:
+        return list(_candidates(argv))
+    return [*_candidates(argv[:script]), *_named_in_line(argv[script]), *filter(is_script_name, argv[script + 1 :])]
 
 
 def _candidates(words: Sequence[str]) -> Iterator[str]:
     runs = True  # whether this word stands where a program, or an interpreter's script, would
+    interpreted = False
     for previous, word in zip(("", *words), words, strict=False):
-        if previous == "-m" and runs:
+        if previous == "-m" and interpreted:
             yield from (word.replace(".", "/") + ending for ending in (".py", "/__main__.py"))
-            runs = False
-        elif runs and (word in _WRAPPERS or word.startswith("-") or "=" in word or is_interpreter(word)):
+            runs = interpreted = False
+        elif is_interpreter(word) or (runs and word in ("source", ".")):
+            interpreted = True
+        elif runs and word in _COPIES:
+            return
+        elif runs and (re.fullmatch(_LEAD, word) or re.match(r"\w+=", word)):
             continue
-        elif runs or is_script_name(word):
-            if previous or "/" in word:  # a bare first word is looked up in PATH, not here
+        elif not word.startswith("-") and (interpreted or not _OUTPUT_OPTION.fullmatch(previous)):
+            if (interpreted or "/" in word) if runs else is_script_name(word):  # a bare program is found in PATH
                 yield word
-            runs = False
+            runs = interpreted = False
 
 
-def _simple_commands(line: str) -> Iterator[list[str]]:
+def _named_in_line(line: str) -> Sequence[str]:
     """Near enough to a shell's reading to find file names. shlex is too slow for a long list."""
-    words: list[str] = []
-    redirected = False
-    for match in _SHELL_WORD.finditer(line + "\n"):
-        if match.lastgroup == "end":
-            if words:
-                yield words
-            words = []
-        elif match.lastgroup is None and not redirected and match[0] != "<":
-            word = match[0]
-            if "'" in word or '"' in word or "\\" in word:
-                word = _QUOTED.sub(lambda part: part[part.lastindex or 0], word)
-            words.append(os.path.expanduser(word) if word.startswith("~") else word)
-        redirected = match.lastgroup == "to"
+    commands = _SIMPLE_COMMAND.findall(line)
+    if len(commands) == 1:
+        return _read(_telling_part(commands[0]))[1]
+    found: list[str] = []
+    folder = ""
+    for command in commands:
+        enters, names = _read(_telling_part(command))
+        found += [folder + name if name[:1] != "/" else name for name in names]
+        if enters:
+            folder = os.path.join(folder, enters, "")
+    return [name for name in found if not _is_made_by(line, commands, os.path.basename(name))]
+
+
+def _telling_part(command: str) -> str:
+    """The command without the arguments at its end that name no script. Most lines of a list share what is left."""
+    head, last = _HEAD.match(command), _LAST_NAME.match(command)
+    if head and (last is None or last.end() <= head.end()):
+        return head[0]
+    return last[0] if last and command[last.end() :][:1] == " " and not re.search("""['"]""", last[0]) else command
+
+
+@functools.lru_cache(4096)
+def _read(command: str) -> tuple[str, tuple[str, ...]]:
+    """The folder that it enters, and what it names."""
+    words = [_unquoted(word) for redirection, word in _TOKEN.findall(command) if not redirection]
+    return (words[-1], ()) if words[1:] and words[0] == "cd" else ("", tuple(named_by(words)))
+
+
+def _is_made_by(line: str, commands: Sequence[str], name: str) -> bool:
+    """As in `cc -o prog prog.c && ./prog`."""
+    if line.count(name) < 2:
+        return False
+    for tokens in map(_TOKEN.findall, commands):
+        for (_, previous), (redirection, word) in zip([("", ""), *tokens], tokens, strict=False):
+            writes = redirection or _OUTPUT_OPTION.fullmatch(previous)
+            if writes and os.path.basename(_unquoted(word)) == name:
+                return True
+    return False
+
+
+def _unquoted(word: str) -> str:
+    word = re.sub(_QUOTED, lambda part: part[0][1:] if part[0][0] == "\\" else part[0][1:-1], word)
+    return os.path.expandvars(os.path.expanduser(word))

@@ -1,71 +1,92 @@
 """A table of parameters: one job a row."""
 
-import contextlib
 import csv
 import io
 import itertools
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from stoker._batch.plan import Draft
+from stoker._batch.sweep import Axis
 from stoker._batch.text import read_text
 from stoker._model.errors import InputError
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t"
 _TITLE_ROWS = 20
-_END = "\uffff"
+
+Row = tuple[int, list[str]]  # its first line, and its cells
 
 
-def read_table(path: Path, wanted: Collection[str]) -> list[Draft]:
-    """The header is the first row that names the `wanted` columns, in any letter case. Rows above it are a title."""
+def read_table(path: Path, wanted: Collection[str], warnings: list[str]) -> Axis:
+    """The header is the first row that names the `wanted` columns, in any letter case. Rows above it are a title.
+
+    Other columns are not parameters, so that a remark in one does not make a finished job new.
+    """
     text = read_text(path)
-    spelling = {name.casefold(): name for name in wanted}
-    delimiter, header_line = _find_header(text, spelling)
-    try:
-        rows = iter([(line, cells) for line, cells in _rows(text, delimiter) if line >= header_line])
-    except csv.Error as error:
-        raise InputError(f"{path}:{error}: a double quote in this row is never closed. Close it") from None
-    line, cells = next(rows, (1, []))
+    spelling = {name.casefold(): name for name in sorted(wanted)}
+    delimiter, title, (line, cells) = _find_header(path, text, spelling)
     header = [name if name in wanted else spelling.get(name.casefold(), name) for name in cells]
-    if twice := next((name for name in header if name and header.count(name) > 1), None):
+    while header and not header[-1]:
+        header.pop()
+    names = [name for name in header if name in wanted] or [name for name in header if name]
+    if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"{path}:{line}: two columns are named `{twice}`. Rename one")
-    width = max((index + 1 for index, name in enumerate(header) if name), default=0)
-    drafts = []
-    for line, cells in rows:
-        if len(cells) < width or any(cells[len(header) :]):
-            mend = f'Put a value that holds "{delimiter}" in double quotes' if len(cells) > width else "Fill it in"
-            raise InputError(f"{path}:{line}: this row has {len(cells)} values, but the header has {width}. {mend}")
-        parameters = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-        drafts.append(Draft(",".join([f"{name}={value}" for name, value in parameters.items()]), parameters))
-    if not drafts:
+    if any(sum(map(bool, above)) >= len(header) for _, above in title):
+        warnings.append(f"{path}:{line}: this row is taken for the header, and all above it for a title")
+    body = itertools.islice(_rows(path, text, delimiter), len(title) + 1, None)
+    columns = _columns(path, body, cells[: len(header)], delimiter)
+    if not columns:
         raise InputError(f"{path}: there are no jobs in it. It needs a row of names, and then a row for each job")
-    return drafts
+    chosen = {name: columns[header.index(name)] for name in names}
+    labels = zip(*([f"{name}={value}" for value in column] for name, column in chosen.items()), strict=True)
+    unused = tuple(name for name in header if name and name not in names)
+    return Axis(tuple(names), list(zip(*chosen.values(), strict=True)), list(map(",".join, labels)), unused)
 
 
-def _find_header(text: str, wanted: Collection[str]) -> tuple[str, int]:
-    """The delimiter and row that give the most wanted names; then the first row, and the most columns."""
-    choices: dict[tuple[int, int, int], tuple[str, int]] = {}
+def _columns(path: Path, rows: Iterator[Row], header: list[str], delimiter: str) -> list[Sequence[str]]:
+    width = len(header)
+    values: list[str] = []
+    for line, cells in rows:
+        if len(cells) != width:
+            if len(cells) < width or any(cells[width:]):
+                quote = f'Put a value that holds "{delimiter}" in double quotes, or name the column'
+                mend = quote if len(cells) > width else "Fill it in, or remove it"
+                raise InputError(f"{path}:{line}: the header has {width} columns, but this row {len(cells)}. {mend}")
+            del cells[width:]
+        if cells == header and width > 1:
+            raise InputError(f"{path}:{line}: this row repeats the header. Remove it")
+        values += cells
+    return [values[index::width] for index in range(width)] if values else []
+
+
+def _find_header(path: Path, text: str, wanted: Collection[str]) -> tuple[str, list[Row], Row]:
+    """The delimiter, title and row that give the most wanted names; then the first row, and the most columns."""
+    choices: dict[tuple[int, int, int], tuple[str, list[Row], Row]] = {}
     for delimiter in _DELIMITERS:
-        with contextlib.suppress(csv.Error):  # reported when the table is read
-            for line, cells in itertools.islice(_rows(text, delimiter), _TITLE_ROWS):
-                named = len({cell.casefold() for cell in cells} & set(wanted))
-                choices.setdefault((named, -line, len(cells)), (delimiter, line))
-    return choices[max(choices)] if choices else (",", 1)
+        above: list[Row] = []
+        try:
+            for line, cells in itertools.islice(_rows(path, text[: 1 << 20], delimiter), _TITLE_ROWS + 1):
+                named = len({cell.casefold() for cell in cells}.intersection(wanted))
+                choices.setdefault((named, -line, len(cells)), (delimiter, above.copy(), (line, cells)))
+                above.append((line, cells))
+        except InputError:
+            continue  # perhaps the wrong delimiter; if not, reading the rows reports it
+    return choices[max(choices)] if choices else (",", [], (1, []))
 
 
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Rows that are not empty, each with its first line. Raises csv.Error with that line."""
-    # A quote that is never closed swallows the line that is added here, and so shows itself.
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    """The rows that are not empty."""
+    if re.search(r'"[ \xa0]', text) or '\xa0"' in text:  # csv allows no padding after a quoted value
+        text = re.sub(rf'(?<![^\n{delimiter}])[ \xa0]*("(?:[^"]++|"")*+")[ \xa0]*(?![^\n{delimiter}])', r"\1", text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for row in reader:
-            if row == [_END]:
-                return
-            if row and row[-1].endswith(_END):
-                raise csv.Error
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [*map(str.strip, row)]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
-        raise csv.Error(line) from None
+        raise InputError(
+            f"{path}:{line}: a value that starts with a double quote does not end with one, or is over 128 KiB long."
+            ' Close it, and write each quote within it twice, as in "a ""b"" c"'
+        ) from None

@@ -14,6 +14,8 @@ def read_text(path: Path) -> str:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except FileNotFoundError:
         raise InputError(no_such_file(str(path), Path())) from None
+    except IsADirectoryError:
+        raise InputError(f"{path}: this is a folder. Name a file in it") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     # No statistical guessing: on a file of a few lines it can misread valid UTF-8, and the text becomes commands.

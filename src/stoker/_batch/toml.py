@@ -1,8 +1,9 @@
 """Tables of a TOML file whose every complaint names the file, the line and the key."""
 
+import contextlib
 import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +13,15 @@ from stoker._model.errors import InputError
 
 T = TypeVar("T")
 
-
-class Float(str):
-    """A number kept as it was typed: `1e-3` is not `0.001` to a program, and 8.10 is not 8.1."""
+_STRING_OR_COMMENT = "|".join(
+    (r'"{3}(?:\\[\s\S]|[^\\])*?"{3,5}', r"'{3}[\s\S]*?'{3,5}", r'"(?:\\.|[^"\\\n])*"', r"'[^'\n]*'", "#.*")
+)
+_NO_BREAK_SPACE = re.compile(rf"({_STRING_OR_COMMENT})|[\xa0\u202f]")
+# Whole numbers and times that tomllib would give back in another spelling: 0x1F, +5, -0, 1_000, 10:30:00.5
+_RESPELT = re.compile(
+    rf"({_STRING_OR_COMMENT})|(?<![\w.:+-])"
+    r"(?:0[xob]|\+[0-9]|-0|[-0-9]*[0-9]_|(?:[0-9-]{10}[Tt ])?[0-9]{2}:)[\w.:+-]*+(?!\s*=)"
+)
 
 
 class Table:
@@ -26,9 +33,13 @@ class Table:
 
     @classmethod
     def read(cls, path: Path) -> "Table":
-        text = read_text(path)
+        """Values are kept as they were typed: `1e-3` is not `0.001` to a program, and 8.10 is not 8.1."""
+        text = _NO_BREAK_SPACE.sub(lambda match: match[1] or " ", read_text(path))
         try:
-            return cls(path, text.split("\n"), tomllib.loads(text, parse_float=Float))
+            values = tomllib.loads(text, parse_float=str)
+            if (quoted := _RESPELT.sub(lambda match: match[1] or f'"{match[0]}"', text)) != text:
+                values = tomllib.loads(quoted, parse_float=str)
+            return cls(path, text.split("\n"), values)
         except (ValueError, RecursionError) as error:
             raise InputError(_syntax_error(path, text.split("\n"), str(error))) from None
 
@@ -47,6 +58,14 @@ class Table:
 
     def error(self, key: str, message: object) -> InputError:
         return InputError(f"{self._where(key)}: {key}: {message}")
+
+    @contextlib.contextmanager
+    def blaming(self, key: str) -> Iterator[None]:
+        """Turn a ValueError into a complaint about this key."""
+        try:
+            yield
+        except ValueError as error:
+            raise self.error(key, error) from None
 
     def get(self, key: str, read: Callable[[str], T]) -> T | None:
         if key not in self.values:
@@ -77,6 +96,12 @@ class Table:
         lines = self._find(rf"^\s*\[+\s*(\w+\.)?{key}\s*\]") or self._find(_assignment(key)) or [self._line]
         return [Table(self.path, self._lines, item, lines[min(i, len(lines) - 1)]) for i, item in enumerate(items)]
 
+    def table(self, key: str) -> "Table | None":
+        tables = self.tables(key)
+        if len(tables) > 1:
+            raise self.error(key, "a batch has only one. Join them, or write a batch file for each")
+        return tables[0] if tables else None
+
     def _where(self, key: str) -> str:
         """tomllib keeps no positions, so the key is looked for in the text, within this table."""
         end = next((line for line in self._find(r"^\s*\[+[\w\s.-]+\]+\s*(#.*)?$") if line > self._line), None)
@@ -104,8 +129,14 @@ def _syntax_error(path: Path, lines: list[str], message: str) -> str:
     number = int(match[2] or len("\n".join(lines).rstrip().split("\n")))
     line = lines[number - 1]
     mend = 'Text goes in double quotes, as in vram = "6G", and a list in [ ] with commas'
-    if odd := re.search(r"[\u00a0\u2018\u2019\u201c\u201d\u202f]", line):
-        mend = f"Replace the typographic character U+{ord(odd[0]):04X} with a plain quote or space"
+    if path.suffix.lower() != ".toml":
+        mend = "For a list of shell commands, write --from before the file; for one command, write -- before it"
+    elif odd := re.search(r"[\u2018\u2019\u201c\u201d]", line):
+        mend = f"Replace the typographic character U+{ord(odd[0]):04X} with a plain quote"
+    elif line.startswith("```"):
+        mend = "Remove the Markdown fences"
+    elif "\\" in match[1] or "hex value" in match[1]:
+        mend = "Write / between folders, and put text that holds a backslash in single quotes"
     elif re.search(r"=\s*[0-9]+,[0-9]", line):
         mend = "Write a decimal point, not a comma"
     elif re.match("Cannot (overwrite|declare)", match[1]):

@@ -1,18 +1,67 @@
 """Placeholders in commands.
 
 `{name}` stands for a parameter, and `{{name}}` for the text `{name}`. All other braces, and `${name}`, are left as they
-are, so JSON, awk and shell code need no escapes. A value is never read as code: where the placeholder lies in the
-script of `sh -c`, the script gets a reference to an environment variable that holds the value.
+are, so JSON, awk and shell code need no escapes.
+
+A value is never read as shell code. The script of `sh -c` starts by assigning each value to a variable, and its
+placeholders become quoted references. Where a shell reads text twice (`eval`, arithmetic) or expands no variable, no
+quoting helps: there only a plain value will do, and the batch is checked for that before it runs.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 
 _BRACES = re.compile(r"\{\{([^{}]+)\}\}|(?<!\$)\{([^{}]+)\}")
 _NAME = re.compile(r"[^\W\d][\w-]*")
-_INERT = re.compile(r"[A-Za-z0-9_@%+:,./-]+")
-_SHELLS = frozenset({"sh", "bash", "dash", "ash", "ksh", "zsh"})
-_QUOTING = re.compile(r"""\\.|"(?:\\.|[^"\\])*(?P<double>\Z)?"?|'[^']*(?P<single>\Z)?'?""", re.DOTALL)
+_PLAIN = re.compile(r"[\w@%+:./-]+")
+_SHELL = r"(?:ba|da|a|k|mk|z)?sh"
+_HANDS_TO_A_SHELL = ("ssh", "su", "watch", "parallel")
+_MARK = "\0"  # stands for a placeholder while a script is scanned; no argument can hold it
+
+_EXPANSION = r"""\\.|\0|\$\(\(?|"|`(?:\\.|[^`\\])*`|\$\{(?:[^{}]|\{[^{}]*\})*\}|\$\[[^\]]*\]"""
+_IN_QUOTES = re.compile(_EXPANSION, re.DOTALL)
+_IN_COMMANDS = re.compile(
+    _EXPANSION
+    + r"""
+    | \(\(? | \) | '[^']*' | \$'(?:\\.|[^'\\])*'
+    | (?P<end> [;|\n] | (?<![<>])&(?!>) )
+    | (?<![^\s;&|(]) (?: (?P<comment>\#[^\n]*) | case(?=\s) )
+    | <<< | <<-?[ \t]*(?P<document>[^\s;&|<>()]+)
+    | \[\[\s (?:(?!\]\]).)*? -(?:eq|ne|lt|le|gt|ge|v)\s .*? \]\]    # arithmetic, in bash
+    | (?<=\w)\[[^\]'"]*\]\+?=                                       # so is a subscript
+    | >&\s*\0                                                       # bash expands this word twice
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_READS_AGAIN = re.compile(
+    rf"""
+    ^\s* (?:(?:if|then|elif|else|while|until|do|time|command|builtin|exec|[!{{]|\w+=\S*)\s+)*
+        (?:eval|let|trap|alias|{"|".join(_HANDS_TO_A_SHELL)}|(?:declare|typeset|local)\s+-\w*[iaAn]\w*)\s
+    | (?:^|[\s/]) (?:ssh\s | {_SHELL}\s+(?:\S+\s+)*?(?:-\w*c\w*\s|<<<))
+    """,
+    re.VERBOSE,
+)
+_PIPE_TO_SHELL = re.compile(rf"\|\s*(?:\S*/)?{_SHELL}(?:\s+-\w+)*\s*(?:$|[;&|)>\n])")
+
+
+class _Place(Enum):
+    """Where a placeholder stands in a script, and how a variable is referred to there."""
+
+    UNQUOTED = '"${%s}"'
+    DOUBLE_QUOTED = "${%s}"
+    SINGLE_QUOTED = "'\"${%s}\"'"
+    CODE = ""
+
+
+@dataclass
+class _Level:
+    """A script, or what stands in double quotes or parentheses within it."""
+
+    opener: str
+    command_start: int
 
 
 def placeholders(word: str) -> list[str]:
@@ -40,39 +89,106 @@ def fill(word: str, parameters: Mapping[str, str]) -> str:
     return _BRACES.sub(replacement, word)
 
 
-def fill_command(command: Sequence[str], parameters: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The arguments, and the environment variables that they refer to."""
-    variables: dict[str, str] = {}
+def arguments(command: Sequence[str], parameters: Mapping[str, str]) -> list[str]:
+    """The command of one job. The values of `names_in_code` must be plain."""
     script = shell_script_index(command)
-    argv = [
-        _fill_script(word, parameters, variables) if index == script else fill(word, parameters)
-        for index, word in enumerate(command)
-    ]
-    return argv, variables
+    return [(_fill_script if index == script else fill)(word, parameters) for index, word in enumerate(command)]
+
+
+def fill_command(command: Sequence[str], parameters: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The arguments, and the environment variables that they need: none."""
+    return arguments(command, parameters), {}
+
+
+def is_plain(value: str) -> bool:
+    """Whether a shell reads it as the same one word, however often."""
+    return _PLAIN.fullmatch(value) is not None
+
+
+def names_in_code(command: Sequence[str], known: Collection[str]) -> list[str]:
+    """The parameters that stand where quoting cannot keep a shell from reading them as code."""
+    if command and command[0].rpartition("/")[2] in (*_HANDS_TO_A_SHELL, "fish", "csh", "tcsh"):
+        return [name for word in command for name in placeholders(word) if name in known]
+    index = shell_script_index(command)
+    if index is None:
+        return []
+    return [name for name, place in _mark(command[index], known)[1] if place is _Place.CODE]
 
 
 def shell_script_index(command: Sequence[str]) -> int | None:
     """Which word is the script, if the command is a shell with -c, perhaps behind `env`, `nice` or the like."""
-    shell = next((index for index, word in enumerate(command) if word.rpartition("/")[2] in _SHELLS), len(command))
-    has_c = False
-    for index in range(shell + 1, len(command)):
-        word, takes_value = command[index], re.fullmatch(r"[-+]\w*[oO]", command[index - 1])
-        if word.startswith(("-", "+")):
+    in_options = has_c = False
+    for index, word in enumerate(command):
+        if in_options and word.startswith(("-", "+")):
             has_c |= re.fullmatch(r"-\w*c\w*", word) is not None
-        elif not takes_value:
-            return index if has_c else None
+        elif in_options and re.fullmatch(r"[-+]\w*[oO]|--rcfile|--init-file", command[index - 1]):
+            continue
+        elif has_c:
+            return index
+        else:
+            in_options = re.fullmatch(_SHELL, word.rpartition("/")[2]) is not None
     return None
 
 
-def _fill_script(script: str, parameters: Mapping[str, str], variables: dict[str, str]) -> str:
-    def replacement(match: re.Match[str]) -> str:
-        value = parameters.get(match[2] or "")
-        if value is None or _INERT.fullmatch(value):
-            return fill(match[0], parameters)
-        variable = f"STOKER_VALUE_{len(variables) + 1}"
-        variables[variable] = value
-        quotes = list(_QUOTING.finditer(script[: match.start()]))
-        open_quote = quotes[-1].lastgroup if quotes else None
-        return {None: '"${%s}"', "double": "${%s}", "single": "'\"${%s}\"'"}[open_quote] % variable
+def _fill_script(script: str, parameters: Mapping[str, str]) -> str:
+    # The script carries its values itself: the environment would not reach through `docker run` or `env -i`.
+    marked, found = _mark(script, parameters)
+    variables: dict[str, str] = {}
+    text, *pieces = marked.split(_MARK)
+    for (name, place), piece in zip(found, pieces, strict=True):
+        if place is not _Place.CODE:
+            text += place.value % variables.setdefault(name, f"STOKER_VALUE_{len(variables) + 1}") + piece
+        elif is_plain(parameters[name]):
+            text += parameters[name] + piece
+        else:
+            raise ValueError(f"the value of {{{name}}} would be read as shell code")
+    return "".join(f"{variable}={shlex.quote(parameters[name])}; " for name, variable in variables.items()) + text
 
-    return _BRACES.sub(replacement, script)
+
+def _mark(script: str, known: Collection[str]) -> tuple[str, list[tuple[str, _Place]]]:
+    """The script with a mark for each placeholder, and the name and place of each."""
+    marked = fill(script, dict.fromkeys(known, _MARK))
+    names = [name for name in placeholders(script) if name in known]
+    places = [] if _PIPE_TO_SHELL.search(marked) else list(_places(marked))
+    places += [_Place.CODE] * (len(names) - len(places))
+    return marked, list(zip(names, places, strict=True))
+
+
+def _places(script: str) -> Iterator[_Place]:
+    """The place of each mark, for as long as it is certain."""
+    levels, documents, at = [_Level("", 0)], list[str](), 0
+    while match := (_IN_QUOTES if levels[-1].opener == '"' else _IN_COMMANDS).search(script, at):
+        token, at, level = match[0], match.end(), levels[-1]
+        if _MARK in token:
+            yield from [_place(match, levels)] * token.count(_MARK)
+        if token == level.opener == '"' or (token == ")" and level.opener):
+            levels.pop()
+        elif token in ('"', "(", "$(", "((", "$(("):
+            levels += [_Level(token.lstrip("$"), at) for _ in token.lstrip("$")]
+        elif token == "case" and level.opener:
+            return  # its patterns end in parentheses that close nothing
+        elif match.lastgroup == "document" and not _in_arithmetic(levels):
+            documents.append(re.sub(r"""['"\\]""", "", match["document"]))
+        elif match.lastgroup == "end":
+            while token == "\n" and documents:
+                last = re.compile(rf"^\t*{re.escape(documents.pop(0))}$", re.MULTILINE).search(script, at)
+                if last is None:
+                    return
+                yield from [_Place.CODE] * script.count(_MARK, at, last.end())
+                at = last.end()
+            level.command_start = at
+
+
+def _place(match: re.Match[str], levels: Sequence[_Level]) -> _Place:
+    if match.lastgroup == "comment":
+        return _Place.UNQUOTED
+    commands = [match.string[level.command_start : match.start()] for level in levels if level.opener != '"']
+    if _in_arithmetic(levels) or any(map(_READS_AGAIN.search, commands)):
+        return _Place.CODE
+    if match[0] == _MARK:
+        return _Place.DOUBLE_QUOTED if levels[-1].opener == '"' else _Place.UNQUOTED
+    return _Place.SINGLE_QUOTED if match[0].startswith("'") else _Place.CODE
+
+
+def _in_arithmetic(levels: Sequence[_Level]) -> bool:
+    return any(level.opener == "((" for level in levels)

@@ -1,0 +1,134 @@
+"""The files that a batch file names, and what they are called in a job's folder."""
+
+import functools
+import glob
+import itertools
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePath
+
+from stoker._batch.hints import no_such_file
+from stoker._batch.scripts import Scripts, is_interpreter
+from stoker._model.template import placeholders
+
+
+class Files:
+    """The files that go with every job. Methods raise ValueError."""
+
+    def __init__(self, base: Path, own: Collection[Path]) -> None:
+        """A folder or a pattern does not bring the batch's `own` files: any edit of them would make every job new."""
+        self.sources: dict[str, Path] = {}  # by name in the job's folder
+        self.left_in_place: list[str] = []
+        self._base = base
+        self._own = {os.path.normpath(path) for path in own}
+        self._moved: dict[str, str] = {}
+
+    def add(self, pattern: str) -> None:
+        found = _matches(pattern, self._base) if pattern else []
+        if not found and placeholders(pattern):
+            raise ValueError(f"`{pattern}` holds a placeholder, but these files go with every job. Use each_file")
+        if not found:
+            raise ValueError(no_such_file(pattern, self._base))
+        for match in found:
+            name, source = _name_in_slot(match), self._base / match
+            if is_outside(match) and not os.path.isabs(match):
+                self._moved[match] = f"./{name}"
+            for path in _files_under(source):
+                if path == self._base / pattern or os.path.normpath(path) not in self._own:
+                    inner = os.path.normpath(name / path.relative_to(source))
+                    self._check_free(inner, path)
+                    self.sources[inner] = path
+
+    def carry_scripts(self, command: tuple[str, ...]) -> tuple[str, ...]:
+        """Add the scripts that the command names, and point it at where its files will be."""
+        for script in Scripts(self._base).in_command(command):
+            if os.path.isabs(script):
+                self.left_in_place.append(script)
+            elif is_outside(script) and script not in command:
+                name = PurePath(script).name
+                raise ValueError(f"a job cannot reach `{script}` from its folder. List it in files, and write {name}")
+            else:
+                self.add(script)
+        return tuple(map(self._in_slot, command))
+
+    def _in_slot(self, word: str) -> str:
+        if "/" in word and is_interpreter(word) and os.path.normpath(word) not in self.sources:
+            path = self._base / word  # as in .venv/bin/python, which works only where it lies
+            return str(path) if os.path.isfile(path) else word
+        return self._moved.get(word, word)
+
+    def left_behind(self, command: Collection[str]) -> Iterator[str]:
+        """The words that name a file here, which the job will not find in its folder."""
+        for word in command:
+            is_here = not os.path.isabs(word) and os.path.isfile(self._base / word)
+            if is_here and os.path.normpath(word) not in self.sources:
+                yield word
+
+    def check_beside(self, inputs: dict[str, Path]) -> None:
+        for name, path in inputs.items():
+            self._check_free(name, path)
+
+    def _check_free(self, name: str, path: Path) -> None:
+        if (other := self.sources.get(name)) and not other.samefile(path):
+            raise ValueError(f"{other} and {path} would both be `{name}` in the job's folder. Rename one")
+
+
+def each_file(pattern: str, base: Path) -> Iterator[tuple[str, str, Path]]:
+    """For each file: its path below the folder that the pattern starts in, its name in the job's folder, and itself."""
+    fixed = itertools.takewhile(lambda part: part == glob.escape(part), PurePath(pattern).parent.parts)
+    start = os.path.normpath(os.path.expanduser(PurePath(*fixed)))
+    outside = is_outside(os.path.expanduser(pattern))
+    for match in _matches(pattern, base):
+        if os.path.isfile(path := base / match):
+            name = os.path.normpath(match)
+            below = name.removeprefix(os.path.join(start, ""))
+            if is_outside(below):
+                raise ValueError(f"`{pattern}` has .. after a wildcard. Write it without")
+            yield below, below if outside else name, path
+
+
+def is_outside(name: str) -> bool:
+    return name.startswith("/") or ".." in name.split("/")
+
+
+def _matches(pattern: str, base: Path) -> list[str]:
+    pattern = os.path.expanduser(pattern)
+    if os.path.exists(base / pattern):
+        return [pattern]
+
+    @functools.cache
+    def is_generated(folder: str) -> bool:
+        parent = os.path.dirname(folder)
+        return parent != folder and (_is_generated(base / folder) or is_generated(parent))
+
+    def will_do(name: str) -> bool:
+        path = os.path.join(base, name)
+        if os.path.isfile(path):
+            return not is_generated(os.path.dirname(name))
+        return os.path.isdir(path) and not is_generated(name)
+
+    return sorted(filter(will_do, set(glob.glob(pattern, root_dir=base, recursive=True))))
+
+
+def _files_under(source: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links to folders are followed. Hidden entries are left out."""
+    if os.path.isfile(source):
+        yield source
+    elif os.path.isdir(source) and (real := source.resolve()) not in above and not (above and _is_generated(source)):
+        try:
+            names = sorted(os.listdir(source))
+        except OSError as error:
+            raise ValueError(f"{source}: {error.strerror}") from None
+        for name in names:
+            if not name.startswith("."):
+                yield from _files_under(source / name, (*above, real))
+
+
+def _is_generated(folder: Path) -> bool:
+    """Caches and stoker's state change with every run, and would make every job new."""
+    return folder.name == "__pycache__" or os.path.exists(folder / "project.lock")
+
+
+def _name_in_slot(path: str) -> str:
+    name = PurePath(os.path.normpath(path)).name if is_outside(path) else os.path.normpath(path)
+    return "." if name in ("", "..") else name
