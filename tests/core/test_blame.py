@@ -92,6 +92,26 @@ def test_cards_that_fail_in_silence_cost_no_job_and_are_quarantined(bad):
     assert sorted(troubles(world)) == [(card, r.FailsTasks) for card in bad]
 
 
+def test_bad_card_does_not_race_through_the_queue_while_the_good_one_is_busy():
+    world = World(gpu("a"), gpu("b"))
+    world.receive(tasks(5000, gpus=1))
+    while world.now < 3600:
+        if on_a := [task for task, place in world.places.items() if place == "a"]:
+            world.fail(*on_a)
+        else:
+            assert world.host.explain_card("a") == r.Slowed(len(world.outcomes))
+            world.wait(world.wake_at - world.now)
+    assert 100 < len(world.outcomes) < 300 and not world.failed
+
+
+def test_broken_jobs_that_fail_everywhere_do_not_slow_the_cards():
+    world = World(gpu("a"), gpu("b"))
+    world.receive(tasks(100, gpus=1))
+    while world.places:
+        world.fail(next(iter(world.places)))
+    assert len(world.failed) == 100
+
+
 def test_quarantine_ends_by_itself_and_doubles_if_the_card_is_still_bad():
     world = World(gpu("a"), gpu("b"))
     world.receive(tasks(4, gpus=1))

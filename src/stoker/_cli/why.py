@@ -52,7 +52,7 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
 
 
 def _say_card(card: CardView) -> None:
-    say(f"card {card.number} ({card.model}) is {card.state}: {card.why.text}")
+    say(f"card {card.number} ({card.model}){' is idle' if card.state == 'idle' else ''}: {card.why.text}")
 
 
 def _say_job(job: JobView) -> None:

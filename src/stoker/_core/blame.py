@@ -60,6 +60,8 @@ class Blame:
                 entry.excuses += 1
                 return r.CardTrouble(card.id, card.fault)
         entry.failures[Failure(run.variant.id, frozenset((card.id, card.epoch) for card in run.cards))] = now
+        for card in run.cards:
+            card.count_failure(now)
         entry.costly |= isinstance(run.stop, r.TimedOut) or run.elapsed_s(run.exited_at) >= COSTLY_S
         return None
 
@@ -70,6 +72,7 @@ class Blame:
         for card in run.cards:
             card.succeeded_at[run.variant.id] = now
             card.bench.clear()
+            card.forget_failures()
         cards: dict[Card, None] = {}
         models: dict[tuple[VariantId, str | None], None] = {}
         for failure, at in self._standing(run.entry.failures).items():
@@ -88,6 +91,11 @@ class Blame:
             bench = self._benches.setdefault(key, Bench())
             if bench.strike(now):
                 yield VariantKeptOff(r.KeptOff(*key, bench.rest_s))
+
+    def jobs_at_fault(self, lane: Lane) -> None:
+        for failure in lane.failures:
+            for card in self._cards(failure):
+                card.forget_failures()
 
     def options(self, lane: Lane) -> list[Option]:
         """The ways in which the lane's tasks may still run. With none left, they have failed."""

@@ -3,6 +3,9 @@
 A card is out of use while its driver reports a fault, its mode or another program shuts us out, its last check
 failed, it rests after failing tasks, it is too hot, or the user says so. A card that was in trouble is checked
 before it is used again, and again and again until it passes.
+
+A card on which task after task fails is not yet known to be at fault, but must not race through the queue while the
+others are too busy to give a second opinion. So each further failure makes it wait a little longer.
 """
 
 from dataclasses import dataclass, field
@@ -17,6 +20,9 @@ from stoker._model.work import Share, TaskId, VariantId
 COOL_DOWN_C = 10
 FIRST_RECHECK_S = 2.0
 LONGEST_RECHECK_S = 15.0
+FREE_FAILURES = 3
+SLOWING_S = 0.1
+SLOWEST_S = 30.0
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +40,8 @@ class Card:
     failed_check: r.Reason | None = None
     check_at: float | None = None
     recheck_s: float = 0.0
+    unexplained: int = 0  # failures in a row that are not yet known to be the jobs' own
+    slowed_until: float | None = None
     checks_begun: int = 0
     checks_done: int = 0
 
@@ -68,11 +76,22 @@ class Card:
 
     def closed(self) -> r.Reason | None:
         """Why the card takes no task at this moment."""
-        return self.out_of_use() or self.hot or (r.BeingChecked() if self.checking else None)
+        checking = r.BeingChecked() if self.checking else None
+        slowed = None if self.slowed_until is None else r.Slowed(self.unexplained)
+        return self.out_of_use() or self.hot or checking or slowed
+
+    def count_failure(self, now: float) -> None:
+        self.unexplained += 1
+        if self.unexplained > FREE_FAILURES:
+            self.slowed_until = now + min(SLOWING_S * (self.unexplained - FREE_FAILURES), SLOWEST_S)
+
+    def forget_failures(self) -> None:
+        self.unexplained, self.slowed_until = 0, None
 
     def found_at_fault(self, trouble: r.Reason) -> None:
         self.epoch += 1
         self.fault = trouble
+        self.forget_failures()
 
     def update(self, now: float, device: Device) -> None:
         before, self.device = self.device, device
@@ -81,7 +100,11 @@ class Card:
         if (before.fault and not device.fault) or (self.failed_check and before.mode is not device.mode):
             self.check_at = now
 
-    def follow_temperature(self, limit_c: int | None) -> None:
+    def refresh(self, now: float, limit_c: int | None) -> None:
+        if self.slowed_until is not None and now >= self.slowed_until:
+            self.slowed_until = None
+        if self.bench.release_if_due(now):
+            self.check_at = now
         temperature = self.device.temperature_c
         if limit_c is None or temperature is None or temperature <= limit_c - COOL_DOWN_C:
             self.hot = None
@@ -89,8 +112,6 @@ class Card:
             self.hot = r.TooHot(limit_c, limit_c - COOL_DOWN_C)
 
     def begin_check_if_due(self, now: float) -> bool:
-        if self.bench.release_if_due(now):
-            self.check_at = now
         if self.checking or self.check_at is None or now < self.check_at:
             return False
         self.check_at = None
@@ -116,5 +137,5 @@ class Card:
             self.check_at = now + self.recheck_s
 
     def wake_at(self) -> float | None:
-        times = [self.bench.until, None if self.checking else self.check_at]
+        times = [self.bench.until, self.slowed_until, None if self.checking else self.check_at]
         return min((time for time in times if time is not None), default=None)

@@ -197,7 +197,7 @@ class Host:
 
     def _tend_cards(self, now: float) -> None:
         for card in self._ledger.cards.values():
-            card.follow_temperature(self._ledger.preferences.max_temperature_c)
+            card.refresh(now, self._ledger.preferences.max_temperature_c)
             if not self._shutting_down and card.begin_check_if_due(now):
                 why = card.failed_check or r.Unverified()
                 self._commands.append(c.CheckDevice(card.id, reason=why, cause=self._steps))
@@ -248,6 +248,8 @@ class Host:
     def _options(self, lane: Lane) -> list[Option]:
         """The lane's options. If it has none, its tasks fail here."""
         options = self._blame.options(lane)
+        if not options:
+            self._blame.jobs_at_fault(lane)
         while not options and lane.entries:
             entry = self._queue.take(lane)
             self._changes.append(c.TaskFailed(entry.task.id, r.FailedEverywhere(entry.attempts)))

@@ -1,7 +1,10 @@
-"""Says what jobs are waiting for: once for each kind of cause, and again whenever the whole batch stands still."""
+"""Says what jobs are waiting for.
+
+While others run, it says so once, and once more if memory becomes a cause; trouble with a card is announced by itself.
+When the whole batch stands still, it says so again for each new cause.
+"""
 
 import time
-from collections.abc import Hashable
 
 from stoker._local.books import Books
 from stoker._local.station import Station
@@ -11,13 +14,15 @@ from stoker._wording.text import sentence
 
 _EVERY_S = 0.5
 
+Causes = frozenset[type[r.Reason]]
+
 
 class Waits:
     def __init__(self, station: Station, books: Books) -> None:
         self._station = station
         self._books = books
-        self._said: set[Hashable] = set()
-        self._said_while_still: set[Hashable] = set()
+        self._said: set[Causes] = set()
+        self._said_while_still: set[Causes] = set()
         self._next_at = 0.0
 
     def announce(self) -> None:
@@ -31,12 +36,15 @@ class Waits:
         said = self._said_while_still if still else self._said
         for task in tasks:
             reason = host.explain(task)
-            if reason and r.BeingChecked not in (causes := _causes(reason)) and causes not in said:
+            if reason is None or _causes(reason) & {r.BeingChecked, r.Slowed}:
+                continue
+            causes = _causes(reason) if still else _causes(reason) & {r.NeedsVram, r.NeedsRam}
+            if causes not in said:
                 said.add(causes)
                 self._books.say(Kind.WAIT, f"{task} waits. {sentence(self._station.words(reason))}")
 
 
-def _causes(reason: r.Reason) -> frozenset[type[r.Reason]]:
+def _causes(reason: r.Reason) -> Causes:
     match reason:
         case r.Waiting(inner) | r.NoDevice(_, inner):
             return frozenset().union(*map(_causes, inner.values()))

@@ -87,6 +87,10 @@ class TooHot(Reason, frozen=True):
     resume_c: int
 
 
+class Slowed(Reason, frozen=True):
+    failures: int
+
+
 class BeingChecked(Reason, frozen=True):
     pass
 

@@ -26,6 +26,7 @@ _PLAIN: dict[type[r.Reason], str] = {
     r.ShuttingDown: "the run was interrupted",
     r.Unverified: "its state is not known yet",
 }
+_BRIEF = {r.InUse: "in use", **dict.fromkeys((r.Faulty, r.ProbeFailed, r.FailsTasks), "quarantined")}
 
 
 def code(reason: r.Reason) -> str:
@@ -51,10 +52,12 @@ def _about_card(reason: r.Reason) -> str | None:
         case r.Faulty():
             return f"quarantined, as {reason.detail}"
         case r.ProbeFailed():
-            return f"quarantined, as its check failed ({reason.detail}); it is checked again until it passes"
+            return f"quarantined until it passes its check: {reason.detail}"
         case r.FailsTasks():
             jobs, rest = text.count(reason.count, "job"), text.duration(reason.rest_s)
             return f"quarantined for {rest}, as {jobs} that failed on it succeeded elsewhere"
+        case r.Slowed():
+            return f"slowed, as its last {reason.failures} jobs failed and wait to be tried elsewhere"
         case r.HeldByOther():
             pids = f" (pid {', '.join(map(str, reason.pids))})" if reason.pids else ""
             return f"in exclusive mode and held by another process{pids}"
@@ -123,8 +126,8 @@ def _about_task(reason: r.Reason, numbers: Numbers) -> str | None:
 def _no_device(reason: r.NoDevice, numbers: Numbers) -> str:
     groups: dict[str, list[DeviceId]] = {}
     for card, why in reason.refusals.items():
-        busy = isinstance(why, r.InUse) and len(reason.refusals) > 1
-        groups.setdefault("in use" if busy else explain(why, numbers), []).append(card)
+        brief = _BRIEF.get(type(why)) if len(reason.refusals) > 1 else None
+        groups.setdefault(brief or explain(why, numbers), []).append(card)
     clauses = [f"{place(cards, numbers)}: {words}" for words, cards in groups.items()]
     if reason.need > 1 or not clauses:
         need = f"{reason.need} GPUs of one vendor" if reason.need > 1 else "a GPU"
