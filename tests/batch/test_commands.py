@@ -79,6 +79,7 @@ def test_values_of_each(user, listed, values):
         (["x=1", "x=2"], "echo", "the parameter `x` is given twice"),
         (["x=1..3000", "y=1..3000"], "echo", "that makes 9,000,000 jobs, and a batch holds up to 5,000,000"),
         (["x=caf\udce9"], "echo {x}", "is not valid UTF-8"),
+        ([], "echo caf\udce9", "is not valid UTF-8"),
         ([], "awk {print}", "the jobs have no parameters. For the text itself, write {{print}}"),
         ([], "A=1 echo", "To set a variable, start the command with `env`"),
         ([], "run.sh", "`run.sh` is not in PATH. Write ./run.sh"),
@@ -97,3 +98,8 @@ def test_batch_is_named_after_its_script_and_warns_of_an_unused_parameter(user):
     read = user.each(["x=1,2"], "sh train.sh $x")
     assert read.batch.name == "train"
     assert read.warnings == ("--each: no command holds {x}, so its values make no difference to the jobs",)
+
+
+def test_text_that_the_locale_cannot_pass_to_a_program(user, monkeypatch):
+    monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
+    assert user.refusal(user.lines, LIST) == "list.txt:3: this locale has no '\\xe9'. Set PYTHONUTF8=1"

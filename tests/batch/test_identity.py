@@ -24,6 +24,10 @@ def test_keys_are_part_of_the_stored_format(user):
     assert [key.hex() for read in reads for key in read.keys] == [
         "01eebe214851c36c99d5bc0c42228515",
         "cbb119d145e4325eba239d13c00b4f9c",
+        "41c2ddfffe5419089785cd28f59dfd29",
+        "588565ccc8d0230f297986ef09b9b669",
+        "588565ccc8d0230f297986ef09b9b66932",
+        "64013ba1884f6847daf327647970987a",
     ]
 
 

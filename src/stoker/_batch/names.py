@@ -23,6 +23,6 @@ def batch_name(text: str) -> str:
 
 def check_name(name: str) -> str:
     """Raises ValueError unless the user's own choice of name will do."""
-    if not name or name.startswith(".") or re.search(r"[/\x00-\x1f\x7f]", name) or len(name.encode()) > _LONGEST_BYTES:
+    if not re.fullmatch(r"(?!\.)[^/\x00-\x1f\x7f\ud800-\udfff]+", name) or len(name.encode()) > _LONGEST_BYTES:
         raise ValueError(f"it becomes the name of a folder, so write one such as `{batch_name(name)}`")
     return name

@@ -47,11 +47,12 @@ class Plan:
         batch = Batch(
             name=self.name,
             programs=self.programs,
-            cwd=_encodable(str(self.base)) if self.in_place else None,
+            cwd=str(self.base) if self.in_place else None,
             files=files,
             outputs=self.outputs,
             retries=self.retries,
         )
+        _encode(batch)  # refuses text that the store could not keep
         # Relative to the state, so that moving the two together changes nothing.
         folder = os.path.relpath(self.base.resolve(), state_dir.resolve()) if self.in_place else None
         commands = sorted(set(self.commands))

@@ -19,12 +19,17 @@ _LEAD = (
     r"(?:env|exec|nice|ionice|nohup|time|timeout|taskset|numactl|stdbuf|mpirun|mpiexec|srun"
     r"|if|then|elif|else|while|until|do|[!{]|-\S*|[0-9][0-9.,-]*[smhd]?)"
 )
+_LEADING_WORD = re.compile(rf"{_LEAD}|\w+=.*", re.DOTALL)
 _COPIES = frozenset({"cp", "mv", "ln", "install", "rsync", "scp", "touch", "tee", "rm", "chmod", "echo", "printf"})
 _OUTPUT_OPTION = re.compile(r"-[oO]|--?(?:out|save|dest|write|to\b)[\w-]*")
 
 _QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+\""""
 _WORD = rf"""(?:[^\s<>'"\\]++|{_QUOTED})++"""
-_SIMPLE_COMMAND = re.compile(rf"""\s*+(?:#.*|((?:[^;&|()`\n'"\\#]++|(?<=\S)#|(?<=>)[&|]|{_QUOTED}|\\\n)++))""")
+_SIMPLE_COMMAND = re.compile(
+    r"\s*+(?:\w++=[\w.,/-]*+ +)*+"  # plain assignments are dropped, so that more commands read alike
+    rf"""(?:#.*|((?:[^;&|()`\n'"\\#]++|(?<=\S)#|(?<=>)[&|]|{_QUOTED}|\\\n)++))"""
+)
+_EXPANDS = re.compile(r"""['"\\$~]""")
 _TOKEN = re.compile(rf"(>[>|&]?\s*)?({_WORD})")
 _HEAD = re.compile(rf"(?:(?:{_LEAD}|(?:\S*/)?{_INTERPRETER}|cd|source|\.|\w+={_WORD})\s+)*+{_WORD}")
 _LAST_NAME = re.compile(rf"""(?:.*{_SUFFIX}(?![\w.])|.*\s-(?:m\s+\S+|\w*c\s+['"]))""", re.DOTALL)
@@ -74,7 +79,7 @@ def _candidates(words: Sequence[str]) -> Iterator[str]:
             interpreted = True
         elif runs and word in _COPIES:
             return
-        elif runs and (re.fullmatch(_LEAD, word) or re.match(r"\w+=", word)):
+        elif runs and _LEADING_WORD.fullmatch(word):
             continue
         elif not word.startswith("-") and (interpreted or not _OUTPUT_OPTION.fullmatch(previous)):
             if (interpreted or "/" in word) if runs else is_script_name(word):  # a bare program is found in PATH
@@ -125,5 +130,7 @@ def _is_made_by(line: str, commands: Sequence[str], name: str) -> bool:
 
 
 def _unquoted(word: str) -> str:
+    if not _EXPANDS.search(word):
+        return word
     word = re.sub(_QUOTED, lambda part: part[0][1:] if part[0][0] == "\\" else part[0][1:-1], word)
     return os.path.expandvars(os.path.expanduser(word))

@@ -26,5 +26,14 @@ def read_text(path: Path) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
+            _check_locale(path, text)
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise InputError(f"{path}: this is not a text file that stoker can read. Save it as plain text, in UTF-8")
+
+
+def _check_locale(path: Path, text: str) -> None:
+    try:
+        text.encode(sys.getfilesystemencoding())
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: this locale has no {text[error.start]!a}. Set PYTHONUTF8=1") from None
