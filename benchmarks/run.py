@@ -25,11 +25,14 @@ def large_batches(folder: Path, jobs: int) -> dict[str, list[str]]:
     (folder / "grid.toml").write_text(f'{variant}grid = {{ n = "1..{jobs}" }}\n')
     (folder / "table.toml").write_text(f'{variant}table = "table.csv"\n')
     (folder / "table.csv").write_text("n,lr\n" + "".join(f"{n},0.1\n" for n in range(jobs)))
-    (folder / "lines.txt").write_text("".join(f": --seed {n} --lr 0.1 > {mark}\n" for n in range(jobs)))
+    (folder / "lines.txt").write_text("".join(f": > {mark} && sh job.sh --seed {n} | cat\n" for n in range(jobs)))
+    (folder / "folders.txt").write_text("".join(f": > {mark}; cd run{n} && sh job.sh | cat\n" for n in range(jobs)))
+    (folder / "job.sh").touch()
     return {
         "grid": ["grid.toml"],
         "table": ["table.toml"],
         "--from": ["--from", "lines.txt"],
+        "--from, cd": ["--from", "folders.txt"],
         "--each": ["--each", f"n=1..{jobs}", "--", "sh", "-c", f": > {mark}", "{n}"],
     }
 
@@ -76,7 +79,7 @@ def main() -> None:
                 [start(folder, ["--dir", f"state{form}{n}", *words], False) for n in range(REPEATS)] for _ in range(2)
             )
             times = [statistics.median(seconds for seconds, _ in runs) for runs in (new, resumed)]
-            print(f"  {form:<7} {times[0]:.2f} s  {times[1]:.2f} s  {max(mb for _, mb in new + resumed):.0f} MB")
+            print(f"  {form:<10} {times[0]:.2f} s  {times[1]:.2f} s  {max(mb for _, mb in new + resumed):.0f} MB")
         if options.whole:
             print(f"  --each, to the end: {start(folder, batches['--each'], True)[1]:.0f} MB")
     xargs = ["xargs", "-n1", f"-P{len(os.sched_getaffinity(0))}", "true"]

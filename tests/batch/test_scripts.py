@@ -46,3 +46,19 @@ def test_scripts_of_a_line(user, monkeypatch, line, scripts):
     for name in FILES:
         user.write(name)
     assert list(Scripts(Path.cwd()).in_line(line)) == scripts
+
+
+def test_lines_that_differ_only_in_digits_get_their_own_scripts(tmp_path, monkeypatch):
+    for name in ("t1.py", "t2.py", "run2/t.py", "t.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    monkeypatch.setenv("V1", "t.py")
+    monkeypatch.setenv("V2", "t2.py")
+    scripts = Scripts(tmp_path)
+    forms = ("python3 t%d.py", "cd run%d && python3 t.py", "python3 $V%d", "python3 t.py %d")
+    assert [[scripts.in_line(form % number) for number in (1, 2)] for form in forms] == [
+        [("t1.py",), ("t2.py",)],
+        [(), ("run2/t.py",)],
+        [("t.py",), ("t2.py",)],
+        [("t.py",), ("t.py",)],
+    ]

@@ -33,6 +33,10 @@ _EXPANDS = re.compile(r"""['"\\$~]""")
 _TOKEN = re.compile(rf"(>[>|&]?\s*)?({_WORD})")
 _HEAD = re.compile(rf"(?:(?:{_LEAD}|(?:\S*/)?{_INTERPRETER}|cd|source|\.|\w+={_WORD})\s+)*+{_WORD}")
 _LAST_NAME = re.compile(rf"""(?:.*{_SUFFIX}(?![\w.])|.*\s-(?:m\s+\S+|\w*c\s+['"]))""", re.DOTALL)
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_DIGIT = re.compile("[0-9]")
+_NUMBERED_VARIABLE = re.compile(r"\$\{?\w*[0-9]")
+_MOST_SHAPES = 4096
 
 
 def is_script_name(word: str) -> bool:
@@ -52,12 +56,21 @@ class Scripts:
 
     def __init__(self, base: Path) -> None:
         self._is_file = functools.cache(lambda name: os.path.isfile(os.path.join(base, name)))
+        self._by_shape: dict[bytes, tuple[str, ...]] = {}
 
     def in_command(self, argv: Sequence[str]) -> tuple[str, ...]:
         return tuple(filter(self._is_file, named_by(argv)))
 
     def in_line(self, line: str) -> tuple[str, ...]:
-        return tuple(filter(self._is_file, _named_in_line(line)))
+        """Lines that differ only in their digits name the same scripts, unless those names hold digits."""
+        shape = line.encode().translate(_ZEROS)
+        if (found := self._by_shape.get(shape)) is None:
+            names = _named_in_line(line)
+            found = tuple(filter(self._is_file, names))
+            varies = _DIGIT.search("".join(names)) or _NUMBERED_VARIABLE.search(line)
+            if not varies and len(self._by_shape) < _MOST_SHAPES:
+                self._by_shape[shape] = found
+        return found
 
 
 def named_by(argv: Sequence[str]) -> list[str]:

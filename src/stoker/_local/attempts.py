@@ -13,7 +13,7 @@ from stoker._devices import visibility
 from stoker._model.batch import Batch
 from stoker._model.commands import StartTask
 from stoker._model.devices import Device
-from stoker._model.template import fill, fill_command
+from stoker._model.template import arguments, fill
 from stoker._model.work import Exit, whole_cores
 from stoker._runner import Handle, Launch, Runner, Slot, task_environment
 from stoker._store import Job, Layout
@@ -63,15 +63,12 @@ class Performer:
 
     async def _run(self, attempt: Attempt, handle: Handle, machine: dict[str, Device], cwd: Path) -> Exit:
         work, variant = attempt.job.work, attempt.start.variant
-        if work.line is None:
-            argv, values = fill_command(self._commands[variant.id], work.parameters)
-        else:
-            argv, values = [self._shell, "-c", work.line], {}
+        command = self._commands[variant.id]
+        argv = arguments(command, work.parameters) if work.line is None else [self._shell, "-c", work.line]
         cards = [machine[card] for card in attempt.start.cards]
         threads = max(1, min(whole_cores(variant.demand.cpus), self._cores))
         changes = {
             **visibility(cards, list(machine.values()), self._inherited),
-            **values,
             "PWD": str(cwd),
             "STOKER_JOB": attempt.job.name,
             "STOKER_VARIANT": variant.id,

@@ -11,7 +11,7 @@ from stoker._local.requests import AskStatus, AskWhy, ask
 from stoker._local.views import AttemptView, Failure, JobRow, JobView, Status, Why
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError
-from stoker._model.template import fill
+from stoker._model.template import arguments
 from stoker._model.work import Outcome
 from stoker._store import Attempt, Job, Project, StoredBatch
 from stoker._wording.text import listing
@@ -78,7 +78,7 @@ def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
         number=job.number,
         batch=batch.spec.name,
         state=state,
-        command=job.work.line or shlex.join(fill(word, job.work.parameters) for word in command),
+        command=job.work.line or shlex.join(arguments(command, job.work.parameters)),
         parameters=job.work.parameters,
         why=why,
         attempts=tuple(_attempt_view(n, attempt, live is not None) for n, attempt in enumerate(attempts, 1)),

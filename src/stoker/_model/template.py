@@ -95,11 +95,6 @@ def arguments(command: Sequence[str], parameters: Mapping[str, str]) -> list[str
     return [(_fill_script if index == script else fill)(word, parameters) for index, word in enumerate(command)]
 
 
-def fill_command(command: Sequence[str], parameters: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The arguments, and the environment variables that they need: none."""
-    return arguments(command, parameters), {}
-
-
 def is_plain(value: str) -> bool:
     """Whether a shell reads it as the same one word, however often."""
     return _PLAIN.fullmatch(value) is not None

@@ -69,12 +69,21 @@ class Project:
             (batch.name, _json(batch), now),
         )
         (batch_id,) = self._db.execute("SELECT id FROM batch WHERE name = ?", (batch.name,)).fetchone()
-        self._db.execute("UPDATE job SET number = NULL WHERE batch = ? AND number IS NOT NULL", (batch_id,))
-        self._db.executemany(
-            "INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?) ON CONFLICT (batch, key)"
-            " DO UPDATE SET number = excluded.number, name = excluded.name, work = excluded.work",
-            ((batch_id, job.key, number, job.name, _json(job.work)) for number, job in enumerate(jobs, 1)),
-        )
+        rows = self._db.execute("SELECT key, id, number, name, work FROM job WHERE batch = ?", (batch_id,))
+        known = {row[0]: row[1:] for row in rows}
+        moved: list[tuple[object, ...]] = []
+
+        def new_jobs() -> Iterator[tuple[object, ...]]:
+            for number, job in enumerate(jobs, 1):
+                place = (number, job.name, _json(job.work))
+                if (row := known.pop(job.key, None)) is None:
+                    yield batch_id, job.key, *place
+                elif row[1:] != place:
+                    moved.append((*place, row[0]))
+
+        self._db.executemany("INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?)", new_jobs())
+        moved += [(None, name, work, job) for job, number, name, work in known.values() if number is not None]
+        self._db.executemany("UPDATE job SET number = ?, name = ?, work = ? WHERE id = ?", moved)
         return StoredBatch(batch_id, batch)
 
     def reset(self, batch: int, state: JobState) -> None:
@@ -144,7 +153,7 @@ class Project:
     def interrupted_on(self, batch: int) -> dict[int, tuple[DeviceId, ...]]:
         """By job, the cards of its last attempt that was stopped."""
         rows = self._db.execute(
-            "SELECT job, cards FROM attempt JOIN job ON job.id = job"
+            "SELECT job, cards FROM attempt CROSS JOIN job ON job.id = job"
             " WHERE outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
             (batch,),
         )

@@ -17,16 +17,15 @@ STEPS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE job (
             id INTEGER PRIMARY KEY,
             batch INTEGER NOT NULL REFERENCES batch,
-            key BLOB NOT NULL,
+            key BLOB NOT NULL,           -- unique in the batch; an index on it would triple the time to submit
             number INTEGER,              -- its place in the batch; NULL if the batch has been changed to leave it out
             name TEXT NOT NULL,
             work TEXT NOT NULL,          -- a Work, as JSON
             state TEXT NOT NULL DEFAULT 'waiting',
             failures INTEGER NOT NULL DEFAULT 0,  -- that count against its retries
-            verdict TEXT,                -- why it failed, in words
-            UNIQUE (batch, key)
+            verdict TEXT                 -- why it failed, in words
         )""",
-        "CREATE INDEX job_by_state ON job (batch, state, number) WHERE number IS NOT NULL",
+        "CREATE INDEX job_by_state ON job (batch, state, number)",
         """CREATE TABLE attempt (
             id INTEGER PRIMARY KEY,
             job INTEGER NOT NULL REFERENCES job,
