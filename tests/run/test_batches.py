@@ -97,6 +97,15 @@ def test_each_file_and_table_give_jobs_whose_values_stay_data(stoker):
     assert sorted(tree(stoker.folder / "out").values()) == ["one $(touch hacked); 'x'", "one 007"]
 
 
+def test_large_file_is_linked_not_copied_and_is_no_output(stoker):
+    with (stoker.folder / "data.bin").open("wb") as file:
+        file.truncate(256 << 20)
+    batch = 'files = ["data.bin"]\n[[variant]]\ncommand = ["sh", "-c", "readlink data.bin > link"]'
+    assert "Looking for changes in the batch's files" in stoker("run", stoker.write("b.toml", batch))
+    stoker("results", "--to", "out")
+    assert tree(stoker.folder / "out") == {"job/link": f"{stoker.folder / 'data.bin'}\n"}
+
+
 def test_job_that_writes_no_output_fails_and_its_folder_is_kept(stoker):
     summary = stoker.json("run", squares(stoker, BATCH.replace('["result.json"]', '["model.pt"]')), status=1)
     failure = summary["failures"][0]

@@ -5,14 +5,15 @@ import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from stoker._batch.plan import Plan
+from stoker._batch.plan import Digest, Plan
 from stoker._local import history
 from stoker._local.books import Books
 from stoker._local.orders import read_orders
 from stoker._local.session import Display, Session
 from stoker._local.station import Station
-from stoker._local.views import Kind, Summary
+from stoker._local.views import Kind, News, Summary
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError, StateError
 from stoker._model.events import Preferences
@@ -23,6 +24,7 @@ from stoker._system.orphans import end_orphans
 from stoker._wording.text import count
 
 _FAILURES_SHOWN = 100
+_MUCH_BYTES = 256 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
             mark = f"{lock.identity}:"
             orphans = end_orphans(mark)
             station = Station(settings.declared, read_orders(layout))
-            books = Books(project, _submit(project, plan, settings), station)
+            books = Books(project, _submit(project, plan, settings, display), station)
             skipped, failed_earlier = books.counts.done, books.counts.failed
             _introduce(books, project, plan, orphans)
             display.tell(books.take_news())
@@ -82,11 +84,11 @@ def _take(layout: Layout) -> Lock:
         raise InputError(f"Cannot keep state in {layout.root}: {error.strerror}. Choose another --dir.") from None
 
 
-def _submit(project: Project, plan: Plan, settings: Settings) -> StoredBatch:
+def _submit(project: Project, plan: Plan, settings: Settings, display: Display) -> StoredBatch:
     layout = project.layout
     with project.transaction():
         project.recover()
-        batch = project.submit(time.time(), *plan.resolve(project.digest, layout.root))
+        batch = project.submit(time.time(), *plan.resolve(_digest_aloud(project, display), layout.root))
         if settings.restart:
             project.reset(batch.id, JobState.DONE)
         if settings.restart or settings.retry_failed:
@@ -95,6 +97,21 @@ def _submit(project: Project, plan: Plan, settings: Settings) -> StoredBatch:
     done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
     layout.link_results(plan.name, {job.name: job.id for job in done})
     return batch
+
+
+def _digest_aloud(project: Project, display: Display) -> Digest:
+    """Reading a data set can take minutes, which must not look like a hang."""
+    size_bytes = 0
+
+    def digest(path: Path) -> str:
+        nonlocal size_bytes
+        before, size_bytes = size_bytes, size_bytes + path.stat().st_size
+        if before < _MUCH_BYTES <= size_bytes:
+            words = "Looking for changes in the batch's files. A large one is read whole the first time."
+            display.tell([News(Kind.NOTE, words, 0, 0)])
+        return project.digest(path)
+
+    return digest
 
 
 def _introduce(books: Books, project: Project, plan: Plan, orphans: int) -> None:
