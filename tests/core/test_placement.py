@@ -173,3 +173,14 @@ def test_could_never_run_tells_impossible_from_merely_blocked():
     assert world.host.could_never_run([variant(vram=30), variant(cpus=3)]) == r.Waiting(
         {"gpu": r.NoDevice(1, too_small), "cpu": r.NeedsCpus(3 * WHOLE, 2 * WHOLE, 2 * WHOLE, limited=False)}
     )
+
+
+def test_hold_ends_in_the_step_in_which_its_task_starts_another_way():
+    world = World(gpu("a"), gpu("b"), cores=2)
+    world.receive(tasks("cpu1 cpu2"), tasks("first", gpus=1, cpus=0))
+    world.receive(tasks("wide", variant(gpus=2, cpus=0), variant()), tasks(9, gpus=1, cpus=0))
+    for task in ("t1", "t2", "t3"):
+        world.exit(task)
+    assert world.host.explain_card("b") == r.HeldFor("wide")
+    world.exit("cpu1")
+    assert world.places == {"cpu2": "", "first": "a", "wide": "", "t4": "b"}

@@ -155,6 +155,8 @@ def test_no_device_idles_while_a_task_fits_unless_it_is_held_for_one_that_does_n
                     assert holders(reason), f"{task} fits, but waits: {reason}"
                 for holder in holders(reason):
                     assert holder in world.waiting
+                    held = [why for why in getattr(reason, "refusals", {}).values() if why == r.HeldFor(holder)]
+                    assert len(held) <= max(wide.demand.cards for wide in world.tasks[holder].variants)
                     assert not all(calm.fits(wide.demand) for wide in world.tasks[holder].variants)
 
 
@@ -173,6 +175,30 @@ def test_through_any_mishap_every_task_has_a_reason_and_ends_exactly_once(seed):
     impossible = [task for task in world.tasks.values() if world.host.could_never_run(task.variants)]
     assert sorted([*world.done, *world.failed, *(task.id for task in impossible)]) == sorted(world.tasks)
     assert all("failed" in world.outcomes[task] or len(world.outcomes[task]) >= 10 for task in world.failed)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:40])
+def test_good_jobs_never_fail_while_one_card_is_good_and_is_only_briefly_away(seed):
+    rng = random.Random(seed)
+    names = "abcdef"[: rng.randint(2, 6)]
+    bad = rng.sample(names, rng.randint(1, len(names) - 1))
+    job_s, failure_s = rng.choice([5, 100, 1000]), rng.choice([1, 1, 70])
+    world = World(*(gpu(name, model=rng.choice("xy")) for name in names))
+    world.receive(tasks(20, gpus=rng.choice([0.5, 1])))
+    ends = {}
+    while len(world.done) < 20:
+        for task, start in world.running.items():
+            ends.setdefault(task, world.now + (failure_s if start.cards[0] in bad else job_s * rng.uniform(0.5, 1.5)))
+        world.wait(max(0, min(*ends.values(), world.wake_at or 1e9, 1e9) - world.now))
+        for task in [task for task, at in ends.items() if at <= world.now + 1e-6]:
+            del ends[task]
+            world.exit(task, status=int(world.places[task] in bad))
+        if rng.random() < 0.1:
+            card = rng.choice(names)
+            world.order(card, "drain")
+            world.wait(3)
+            world.order(card, "resume")
+        assert not world.failed
 
 
 def test_same_events_give_the_same_decisions():

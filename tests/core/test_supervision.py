@@ -20,7 +20,7 @@ def test_time_out_is_a_failure_and_is_tried_on_only_one_more_card():
     for _ in range(2):
         world.wait(5)
         world.fail("t1")
-    assert world.failed == {"t1": r.FailedEverywhere(2)}
+    assert world.failed == {"t1": r.FailedEverywhere()}
 
 
 def test_drained_card_finishes_its_task_and_takes_no_more():
@@ -103,3 +103,30 @@ def test_cpu_run_that_is_nearly_done_stays():
     world.exit("t5")
     world.wait(3600)
     assert world.places == {"t4": ""} and not world.stopping
+
+
+def test_tasks_on_a_hung_card_move_once_another_card_is_free():
+    world = World(gpu("a"), gpu("b"))
+    world.receive(tasks(4, gpus=0.5))
+    world.change("a", fault="no answer")
+    trouble = r.CardTrouble("a", r.Faulty("no answer"))
+    assert world.host.explain("t1") == trouble
+    world.exit("t2", "t4")
+    world.wait(29)
+    assert not world.stopping
+    world.wait(1)
+    assert world.stopping == {"t1": trouble, "t3": trouble}
+    world.fail("t1")
+    assert world.places == {"t3": "a", "t1": "b"}
+
+
+def test_task_on_a_hot_card_moves_when_it_has_waited_as_long_as_it_ran():
+    world = World(gpu("a", temperature_c=60), gpu("b"), max_temperature=85)
+    world.receive(tasks(1, gpus=1))
+    world.wait(500)
+    world.change("a", temperature_c=95)
+    world.wait(499)
+    assert not world.stopping
+    world.wait(2)
+    world.fail("t1")
+    assert world.places == {"t1": "b"} and world.outcomes == {"t1": ["stopped"]}

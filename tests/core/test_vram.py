@@ -103,3 +103,23 @@ def test_task_on_a_card_that_it_was_not_given_is_reported_once_and_charged_there
     world.receive(tasks("t2", vram=10))
     assert world.changes == [TaskStrayed("t1", "b")]
     assert world.why("t2").refusals["b"] == r.NeedsVram(10 * GIB, 4 * GIB, 20 * GIB)
+
+
+def test_our_own_check_is_not_taken_for_a_holder():
+    world = World(gpu("a", mode=Mode.EXCLUSIVE, fault="no answer"))
+    world.receive(tasks(1, gpus=1))
+    world.answering = False
+    world.change("a", fault=None)
+    world.change("a", processes=holding(p5=1))
+    world.answer()
+    assert world.places == {"t1": "a"}
+
+
+def test_reading_from_before_an_exit_does_not_take_that_task_for_a_holder():
+    world = World(gpu("a", mode=Mode.EXCLUSIVE))
+    world.receive(tasks(1, gpus=1))
+    world.change("a", processes=holding(p5=1))
+    stale = world.reading()
+    world.exit("t1")
+    world.send(stale)
+    assert world.host.explain_card("a") == r.NoWork()

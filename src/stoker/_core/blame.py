@@ -1,15 +1,16 @@
 """Whose fault a failure is: the job's, the card's, or that of one variant on one model.
 
 A task that fails on a card is tried on others. It is the job's fault only when every variant that can run here has
-failed. A variant has failed when it has failed on every card that could take it, or, sooner, on two cards and on
-every model, provided that one of those cards has done good work since or that failing takes long.
+failed. A variant has failed when it has failed on every card that could take it; a card that was working until
+lately is given half a minute to come back. After two cards, those that have nothing better to offer are skipped if
+one of the two has done good work since, or if failing takes long.
 
 Nothing is held against a card until a task that failed on it succeeds elsewhere, so broken jobs harm no card. That
 success is a strike against the card if the variant has ever worked on that model, and otherwise against the variant
 on that model.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from stoker._core import fit
@@ -23,6 +24,8 @@ from stoker._model.devices import DeviceId
 from stoker._model.work import Variant, VariantId
 
 COSTLY_S = 60.0
+ABSENCE_S = 30.0
+MORE_MEMORY_BYTES = 1 << 30
 MOST_EXCUSES = 10  # a job may itself be what upsets the cards
 
 
@@ -47,18 +50,21 @@ class Blame:
         for bench in self._benches.values():
             bench.release_if_due(now)
 
-    def wake_at(self) -> float | None:
-        return min((bench.until for bench in self._benches.values() if bench.until is not None), default=None)
+    def wake_at(self, now: float, lanes: Iterable[Lane]) -> float | None:
+        times = [bench.until for bench in self._benches.values()]
+        times += [lane.stranded_at + ABSENCE_S for lane in lanes if lane.stranded_at is not None]
+        return min((time for time in times if time is not None and time > now), default=None)
 
     def failed(self, now: float, run: Run) -> r.Reason | None:
-        """Add a failed run to its task's history, or return its excuse."""
+        """Add a failed run, already released, to its task's history, or return its excuse."""
         entry = run.entry
-        entry.attempts += 1
         entry.gpu_only = False
+        demand = run.variant.demand
         for card, epoch in run.epochs.items():
-            if card.epoch != epoch:
+            memory_taken = fit.vram_fits_now(demand, card) if demand.vram_bytes else None
+            if excuse := card.fault if card.epoch != epoch else memory_taken:
                 entry.excuses += 1
-                return r.CardTrouble(card.id, card.fault)
+                return r.CardTrouble(card.id, excuse)
         entry.failures[Failure(run.variant.id, frozenset((card.id, card.epoch) for card in run.cards))] = now
         for card in run.cards:
             card.count_failure(now)
@@ -97,53 +103,80 @@ class Blame:
             for card in self._cards(failure):
                 card.forget_failures()
 
-    def options(self, lane: Lane) -> list[Option]:
+    def options(self, now: float, lane: Lane) -> list[Option]:
         """The ways in which the lane's tasks may still run. With none left, they have failed."""
         variants = lane.key.variants
         failures = self._standing(lane.failures)
+        since, lane.stranded_at = lane.stranded_at, None
         if failures:
-            return [option for variant in variants if (option := self._retry(variant, failures, lane.key.costly))]
-        if lane.key.gpu_only and (on_gpu := [v for v in variants if v.demand.cards and self._enough(v, frozenset())]):
-            return [Option(variant) for variant in on_gpu]
+            if options := self._retries(lane, failures, patient=False):
+                return options
+            lane.stranded_at = now if since is None else since
+            return self._retries(lane, failures, patient=True) if now < lane.stranded_at + ABSENCE_S else []
+        if lane.key.gpu_only:
+            on_gpu = [v for v in variants if v.demand.cards and fit.pick(v.demand.cards, self.worth_waiting_for(v))]
+            return [Option(variant) for variant in on_gpu or variants]
         return [Option(variant) for variant in variants]
 
-    def worth_waiting_for(self, variant: Variant) -> list[Card]:
-        """Cards that would take the variant if our own tasks left them."""
+    def worth_waiting_for(self, variant: Variant, *, absent_too: bool = False) -> list[Card]:
+        """Cards that would take the variant if our own tasks left them, and perhaps those that took tasks earlier."""
         demand = variant.demand
         return [
             card
             for card in self._ledger.cards.values()
             if not fit.card_could_ever(demand, card.device, self._ledger)
-            and not card.out_of_use()
-            and not fit.card_fits_when_ours_leave(demand, card)
             and not self.kept_off(variant.id, card.device.model)
+            and (
+                not (card.out_of_use() or fit.card_fits_when_ours_leave(demand, card))
+                or (absent_too and card.has_taken_tasks and card.bench.until is None)
+            )
         ]
 
-    def _retry(self, variant: Variant, all_failures: dict[Failure, float], costly: bool) -> Option | None:
-        failures = {failure: at for failure, at in all_failures.items() if failure.variant == variant.id}
+    def _retries(self, lane: Lane, failures: dict[Failure, float], *, patient: bool) -> list[Option]:
+        retries = (self._retry(variant, failures, lane.key.costly, patient) for variant in lane.key.variants)
+        return [option for option in retries if option]
+
+    def _retry(self, variant: Variant, history: dict[Failure, float], costly: bool, patient: bool) -> Option | None:
+        failures = {failure: at for failure, at in history.items() if failure.variant == variant.id}
         if fit.host_could_ever(variant.demand, self._ledger):
             return None
         if not variant.demand.cards:
             return None if failures or self.kept_off(variant.id, None) else Option(variant)
-        tried = [self._cards(failure) for failure in failures]
-        avoid = frozenset(card.id for cards in tried for card in cards)
-        if len(tried) > 1 and (costly or any(self._vouched(failure, at) for failure, at in failures.items())):
-            models = {card.device.model for cards in tried for card in cards}
-            avoid = frozenset(card.id for card in self._ledger.cards.values() if card.device.model in models)
-            choices = [avoid]
+        vouched = any(self._worked_since(variant, at, *self._cards(failure)) for failure, at in failures.items())
+        cards = self.worth_waiting_for(variant, absent_too=patient and bool(failures) and not vouched)
+        if len(failures) > 1 and (vouched or costly):
+            choices = [self._no_better(variant, failures, vouched)]
         else:
             # With several cards to a task, too few untried ones may be left. Then leave out in turn each card that
             # had a part in every failure.
-            common = [card for card in tried[0] if all(card in cards for cards in tried)] if tried else []
-            choices = [avoid, *(frozenset([card.id]) for card in common)]
-        return next((Option(variant, choice) for choice in choices if self._enough(variant, choice)), None)
+            tried = [frozenset(card.id for card in self._cards(failure)) for failure in failures]
+            common = sorted(frozenset.intersection(*tried)) if tried else []
+            choices = [frozenset[DeviceId]().union(*tried), *(frozenset([card]) for card in common)]
+        for avoid in choices:
+            if fit.pick(variant.demand.cards, (card for card in cards if card.id not in avoid)):
+                return Option(variant, avoid)
+        return None
 
-    def _enough(self, variant: Variant, avoid: frozenset[DeviceId]) -> bool:
-        cards = (card for card in self.worth_waiting_for(variant) if card.id not in avoid)
-        return fit.pick(variant.demand.cards, cards) is not None
+    def _no_better(self, variant: Variant, failures: dict[Failure, float], vouched: bool) -> frozenset[DeviceId]:
+        """The cards that were tried, and those with no other model, more memory or better record to offer."""
+        tried = [card for failure in failures for card in self._cards(failure)]
+        first_at = min(failures.values())
+        trusted = vouched or any(self._worked_since(variant, first_at, card) for card in tried)
+        most_bytes = max(card.room_bytes for card in tried)
+        return frozenset(
+            card.id
+            for card in self._ledger.cards.values()
+            if card.device.model in _models(tried)
+            and card.room_bytes < most_bytes + MORE_MEMORY_BYTES
+            and (card in tried or trusted or not self._sound_since(variant, first_at, card))
+        )
 
-    def _vouched(self, failure: Failure, at: float) -> bool:
-        return all(card.succeeded_at.get(failure.variant, at) > at for card in self._cards(failure))
+    def _sound_since(self, variant: Variant, at: float, card: Card) -> bool:
+        runs = [self._ledger.runs[task] for task in card.shares]
+        return self._worked_since(variant, at, card) or any(run.started_at < at and not run.exit for run in runs)
+
+    def _worked_since(self, variant: Variant, at: float, *cards: Card) -> bool:
+        return all(card.succeeded_at.get(variant.id, at) > at for card in cards)
 
     def _cards(self, failure: Failure) -> list[Card]:
         return [self._ledger.cards[device] for device, _ in sorted(failure.cards)]

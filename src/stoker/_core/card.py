@@ -37,6 +37,8 @@ class Card:
     succeeded_at: dict[VariantId, float] = field(default_factory=dict)
     epoch: int = 0  # raised whenever the card is found at fault, which excuses all earlier failures on it
     fault: r.Reason = field(default_factory=r.Unverified)  # the trouble that last raised the epoch
+    has_taken_tasks: bool = False
+    broken_since: float | None = None
     failed_check: r.Reason | None = None
     check_at: float | None = None
     recheck_s: float = 0.0
@@ -52,6 +54,11 @@ class Card:
     @property
     def load(self) -> Share:
         return sum(self.shares.values())
+
+    @property
+    def room_bytes(self) -> int:
+        """The memory that would be free without our tasks, giving them the benefit of any doubt."""
+        return max(0, (self.device.vram_bytes or 0) - self.vram.listed_bytes - self.vram.unlisted_bytes)
 
     @property
     def checking(self) -> bool:
@@ -105,6 +112,10 @@ class Card:
             self.slowed_until = None
         if self.bench.release_if_due(now):
             self.check_at = now
+        if not (self.device.fault or isinstance(self.failed_check, r.ProbeFailed)):
+            self.broken_since = None
+        elif self.broken_since is None:
+            self.broken_since = now
         temperature = self.device.temperature_c
         if limit_c is None or temperature is None or temperature <= limit_c - COOL_DOWN_C:
             self.hot = None

@@ -38,14 +38,17 @@ def _has_discrete_card(ledger: Ledger) -> bool:
 
 
 def card_fits_when_ours_leave(demand: Demand, card: Card) -> r.Reason | None:
-    total = card.device.vram_bytes
-    return None if total is None else _vram(demand, card, max(0, total - card.vram.others_bytes))
+    return None if card.device.vram_bytes is None else _vram(demand, card, card.room_bytes)
 
 
 def card_fits_now(demand: Demand, card: Card) -> r.Reason | None:
     exclusive = card.device.mode is Mode.EXCLUSIVE
     if card.shares and (exclusive or card.load + demand.share > WHOLE):
         return r.InUse(tuple(card.shares), exclusive)
+    return vram_fits_now(demand, card)
+
+
+def vram_fits_now(demand: Demand, card: Card) -> r.Reason | None:
     total = card.device.vram_bytes
     return None if total is None else _vram(demand, card, card.vram.free_bytes(total))
 

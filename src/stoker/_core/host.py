@@ -48,11 +48,14 @@ class Host:
             self._take_in(now, event)
         self._settle(now)
         self._tend_cards(now)
-        times = self._supervise(now)
+        self._supervise(now)
+        times = []
         if not self._shutting_down:
             self._blame.release_due(now)
-            times += self._start_tasks(now)
-            times += [self._blame.wake_at(), *(card.wake_at() for card in self._ledger.cards.values())]
+            self._start_tasks(now)
+            times = [self._move_tasks(now), self._blame.wake_at(now, self._queue.lanes.values())]
+            times += [card.wake_at() for card in self._ledger.cards.values()]
+            times += [supervision.wake_at(run) for run in self._ledger.runs.values() if not (run.stop or run.exit)]
         wake_at = min((time for time in times if time is not None), default=None)
         return c.Step(tuple(self._changes), tuple(self._commands), wake_at)
 
@@ -61,7 +64,8 @@ class Host:
         if run := self._ledger.runs.get(task):
             if run.exit:
                 return r.BeingChecked()
-            return run.stop or run.suspension or r.Placed(run.variant.id, run.card_ids)
+            breakdown = run.breakdown[1] if run.breakdown else None
+            return run.stop or run.suspension or breakdown or r.Placed(run.variant.id, run.card_ids)
         lane = self._queue.lane_of.get(task)
         if lane is None:
             return None
@@ -74,11 +78,17 @@ class Host:
             return closed
         if card.shares:
             return r.InUse(tuple(card.shares))
-        for lane in sorted(self._queue.lanes.values(), key=lambda lane: lane.head.arrival):
-            for variant in lane.key.variants:
-                if variant.demand.cards and (refusal := lane.refusals.get(variant.id)):
-                    return refusal.refusals.get(device, refusal) if isinstance(refusal, r.NoDevice) else refusal
-        return r.NoWork()
+        refusals = [
+            refusal.refusals.get(device, refusal) if isinstance(refusal, r.NoDevice) else refusal
+            for lane in sorted(self._queue.lanes.values(), key=lambda lane: lane.head.arrival)
+            for variant in lane.key.variants
+            if variant.demand.cards and (refusal := lane.refusals.get(variant.id))
+        ]
+        telling: dict[type, int] = {
+            r.HeldFor: 0,
+            r.AlreadyFailed: 2,
+        }  # a hold says the most, and one task's past the least
+        return min(refusals, key=lambda refusal: telling.get(type(refusal), 1), default=r.NoWork())
 
     def out_of_use(self, device: DeviceId) -> r.Reason | None:
         """Why the card takes no tasks, leaving aside the moment that a check takes."""
@@ -184,6 +194,7 @@ class Host:
         entry = run.entry
         if not self._failed(run):
             entry.last_cards = run.card_ids
+            entry.excuses += any(card.epoch != epoch for card, epoch in run.epochs.items())
             entry.gpu_only = isinstance(run.stop, r.SoonerOnGpu)
             self._changes.append(c.AttemptEnded(run.task, Outcome.STOPPED, run.stop or r.ShuttingDown()))
         elif excuse := self._blame.failed(now, run):
@@ -191,7 +202,7 @@ class Host:
         else:
             self._changes.append(c.AttemptEnded(run.task, Outcome.FAILED, reason))
         if entry.excuses >= MOST_EXCUSES:
-            self._changes.append(c.TaskFailed(run.task, r.TooManyExcuses(entry.attempts)))
+            self._changes.append(c.TaskFailed(run.task, r.TooManyExcuses()))
         else:
             self._queue.add(entry)
 
@@ -207,8 +218,7 @@ class Host:
                 self._announced[card.id] = trouble
                 self._changes.append(c.CardChanged(card.id, trouble or r.Restored()))
 
-    def _supervise(self, now: float) -> list[float | None]:
-        times = []
+    def _supervise(self, now: float) -> None:
         for run in self._ledger.runs.values():
             if run.stop or run.exit:
                 continue
@@ -223,36 +233,33 @@ class Host:
                 run.started_at += now - run.suspended_at
                 self._commands.append(c.ResumeTask(run.task, reason=r.Restored(), cause=self._steps))
             run.suspension = suspension
-            times.append(supervision.wake_at(run))
-        return times
 
     def _stop(self, run: Run, reason: r.Reason) -> None:
         run.stop = reason
         self._commands.append(c.StopTask(run.task, reason=reason, cause=self._steps))
 
-    def _start_tasks(self, now: float) -> list[float | None]:
-        options = {lane: self._options(lane) for lane in list(self._queue.lanes.values())}
-        started = self._placer.fill(now, options)
-        for run in started:
+    def _start_tasks(self, now: float) -> None:
+        options = {lane: self._options(now, lane) for lane in list(self._queue.lanes.values())}
+        for run in self._placer.fill(now, options):
             placed = r.Placed(run.variant.id, run.card_ids)
             self._commands.append(c.StartTask(run.task, run.variant, run.card_ids, reason=placed, cause=self._steps))
-        times = [supervision.wake_at(run) for run in started]
-        if not self._queue.lanes and (move := self._tail.next_move(now)):
-            at, run = move
-            if at <= now:
-                self._stop(run, r.SoonerOnGpu())
-            else:
-                times.append(at)
-        return times
 
-    def _options(self, lane: Lane) -> list[Option]:
+    def _move_tasks(self, now: float) -> float | None:
+        """Returns when the next move falls due."""
+        while not self._queue.lanes and (move := self._tail.next_move(now)):
+            if move.at > now:
+                return move.at
+            self._stop(move.run, move.reason)
+        return None
+
+    def _options(self, now: float, lane: Lane) -> list[Option]:
         """The lane's options. If it has none, its tasks fail here."""
-        options = self._blame.options(lane)
+        options = self._blame.options(now, lane)
         if not options:
             self._blame.jobs_at_fault(lane)
         while not options and lane.entries:
             entry = self._queue.take(lane)
-            self._changes.append(c.TaskFailed(entry.task.id, r.FailedEverywhere(entry.attempts)))
+            self._changes.append(c.TaskFailed(entry.task.id, r.FailedEverywhere()))
         failed = {failure.variant for failure in lane.failures}
         lane.refusals = {variant.id: r.AlreadyFailed() for variant in lane.key.variants if variant.id in failed}
         if lane.key.gpu_only:

@@ -6,7 +6,7 @@ from stoker._core.card import Card
 from stoker._core.queue import Entry
 from stoker._model.devices import DeviceId, Machine
 from stoker._model.events import Preferences
-from stoker._model.reasons import Reason
+from stoker._model.reasons import CardTrouble, Reason
 from stoker._model.work import WHOLE, Exit, Share, TaskId, Variant
 
 
@@ -35,6 +35,14 @@ class Run:
     @property
     def card_ids(self) -> tuple[DeviceId, ...]:
         return tuple(card.id for card in self.epochs)
+
+    @property
+    def breakdown(self) -> tuple[float, CardTrouble] | None:
+        """Since when one of its cards has been broken, and how."""
+        for card in self.epochs:
+            if card.broken_since is not None:
+                return card.broken_since, CardTrouble(card.id, card.fault)
+        return None
 
     def elapsed_s(self, now: float) -> float:
         return (self.suspended_at if self.suspension else now) - self.started_at
@@ -70,6 +78,7 @@ class Ledger:
         run = self.runs[entry.task.id] = Run(entry, variant, {card: card.epoch for card in cards}, now)
         self._charge(run, 1)
         for card in cards:
+            card.has_taken_tasks = True
             card.shares[run.task] = variant.demand.share
             card.vram.declared[run.task] = variant.demand.vram_bytes
         return run

@@ -20,7 +20,7 @@ from stoker._core.ledger import Ledger, Run, Usage
 from stoker._core.queue import Entry, Lane, Queue
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
-from stoker._model.work import TaskId
+from stoker._model.work import WHOLE, Demand, TaskId
 
 PATIENCE = 3
 
@@ -150,6 +150,17 @@ class Placer:
                 continue
             wanted = [card for card in self._blame.worth_waiting_for(variant) if card.id not in avoid]
             if cards := fit.pick(demand.cards, sorted(wanted, key=lambda card: (card.load, card.device.number))):
-                cpus = 0 if ledger.preferences.max_cpus is None else demand.cpus
-                return Hold(lane.head.task.id, cards, Usage(cpus, demand.ram_bytes))
+                return Hold(lane.head.task.id, cards, self._shortfall(demand, cards))
         return None
+
+    def _shortfall(self, demand: Demand, cards: tuple[Card, ...]) -> Usage:
+        """What a task needs beyond that which the tasks on its cards will give up as they make way for it."""
+        ledger = self._ledger
+        leaving: dict[TaskId, Demand] = {}
+        for card in cards:
+            tasks = list(card.shares) if fit.card_fits_now(demand, card) else []
+            leaving |= {
+                task: ledger.runs[task].variant.demand for task in (tasks if demand.share == WHOLE else tasks[:1])
+            }
+        cpus = 0 if ledger.preferences.max_cpus is None else demand.cpus - sum(d.cpus for d in leaving.values())
+        return Usage(max(0, cpus), max(0, demand.ram_bytes - sum(d.ram_bytes for d in leaving.values())))

@@ -26,7 +26,6 @@ class Entry:
     arrival: int
     last_cards: tuple[DeviceId, ...]
     failures: dict[Failure, float] = field(default_factory=dict)  # and when
-    attempts: int = 0  # that failed, excused or not
     excuses: int = 0
     costly: bool = False  # failing takes it long
     gpu_only: bool = False
@@ -44,6 +43,7 @@ class Lane:
     key: LaneKey
     entries: deque[Entry] = field(default_factory=deque)
     failures: dict[Failure, float] = field(default_factory=dict)  # the latest time among its tasks
+    stranded_at: float | None = None  # since when the only cards left to try have been out of use
     overtaken: int = 0  # passes in which a younger task started while its first task could not
     refusals: dict[VariantId, Reason] = field(default_factory=dict)
 

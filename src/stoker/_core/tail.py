@@ -1,17 +1,30 @@
-"""The end of a batch: a slow CPU variant must not keep everyone waiting beside an idle card.
+"""The end of a batch: a slow or stalled task must not keep everyone waiting beside an idle card.
 
-When nothing is queued, a task that runs on the CPU is started again on a free card if that should finish it at least
-half a minute sooner. Only run times measured here count. Until a CPU run has finished, the guess is that one takes as
-long again as it has taken so far.
+When nothing is queued, a task is started again in a free place
+
+- if it runs on the CPU and a card should finish it at least half a minute sooner. Only run times measured here count.
+- if its card has been broken for half a minute. Until then it may still be working, and only the driver be slow.
+- if it has been suspended on a hot card for longer than it had run, which is what moving it throws away.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from stoker._core.blame import Option
 from stoker._core.ledger import Ledger, Run
 from stoker._core.placement import Placer
 from stoker._model import reasons as r
-from stoker._model.work import VariantId
+from stoker._model.work import Variant, VariantId
 
 LEAST_GAIN_S = 30.0
+BROKEN_S = 30.0
+LEAST_HOT_S = 10.0
+
+
+class Move(NamedTuple):
+    at: float
+    run: Run
+    reason: r.Reason
 
 
 class Tail:
@@ -24,25 +37,34 @@ class Tail:
         seconds, count = self._totals.get(run.variant.id, (0.0, 0))
         self._totals[run.variant.id] = (seconds + run.elapsed_s(run.exited_at), count + 1)
 
-    def next_move(self, now: float) -> tuple[float, Run] | None:
-        """The first run that is worth moving to a card that is free now, and from when it is."""
+    def next_move(self, now: float) -> Move | None:
+        """The first move that is worth making to a place that is free now."""
         runs = self._ledger.runs.values()
-        if any(isinstance(run.stop, r.SoonerOnGpu) for run in runs):
-            return None  # one at a time, since the card is not taken until the task has left the CPU
-        candidates = [run for run in runs if not (run.epochs or run.stop or run.exit or run.entry.attempts)]
-        moves = [(at, run) for run in reversed(candidates) if (at := self._worth_moving_at(now, run)) is not None]
-        return min(moves, key=lambda move: move[0], default=None)
+        if any(run.stop and not run.breakdown for run in runs):
+            return None  # one at a time, since the place is not taken until the task has stopped
+        moves = [
+            move
+            for run in reversed(runs)
+            if not (run.stop or run.exit)
+            for variant in run.entry.task.variants
+            for move in self._moves(now, run, variant)
+            if not isinstance(self._placer.find(run.entry, Option(variant), []), r.Reason)
+        ]
+        return min(moves, key=lambda move: move.at, default=None)
 
-    def _worth_moving_at(self, now: float, run: Run) -> float | None:
-        for variant in run.entry.task.variants:
-            gpu_s = self._mean_s(variant.id) if variant.demand.cards else None
-            if gpu_s is None or isinstance(self._placer.find(run.entry, Option(variant), []), r.Reason):
-                continue
+    def _moves(self, now: float, run: Run, to: Variant) -> Iterator[Move]:
+        if breakdown := run.breakdown:
+            yield Move(breakdown[0] + BROKEN_S, run, breakdown[1])
+        if not to.demand.cards or run.entry.failures:
+            return
+        if isinstance(run.suspension, r.CardTrouble) and isinstance(run.suspension.trouble, r.TooHot):
+            yield Move(run.suspended_at + max(LEAST_HOT_S, run.elapsed_s(now)), run, run.suspension)
+        if not run.epochs and (gpu_s := self._mean_s(to.id)) is not None:
             cpu_s = self._mean_s(run.variant.id)
             if cpu_s is None:  # twice, because jobs differ in size
-                return max(now, run.started_at + 2 * gpu_s + LEAST_GAIN_S)
-            return now if cpu_s - run.elapsed_s(now) >= gpu_s + LEAST_GAIN_S else None
-        return None
+                yield Move(run.started_at + 2 * gpu_s + LEAST_GAIN_S, run, r.SoonerOnGpu())
+            elif cpu_s - run.elapsed_s(now) >= gpu_s + LEAST_GAIN_S:
+                yield Move(now, run, r.SoonerOnGpu())
 
     def _mean_s(self, variant: VariantId) -> float | None:
         seconds, count = self._totals.get(variant, (0.0, 0))

@@ -19,9 +19,10 @@ class Vram:
     seen: dict[TaskId, int] = field(default_factory=dict)
     exited_at: dict[TaskId, float] = field(default_factory=dict)  # tasks that keep their claim for now
     last_exit_at: float = float("-inf")  # of a task or a check
-    others_bytes: int = 0
+    others_bytes: int = 0  # all that no task of ours accounts for
     other_pids: tuple[int, ...] = ()
-    unlisted_bytes: int = 0  # others' memory that the driver lists under no process
+    listed_bytes: int = 0  # the part of it that those processes hold
+    unlisted_bytes: int = 0  # the part that is in no process's name, but is surely not our tasks'
 
     def free_bytes(self, total_bytes: int) -> int:
         ours = sum(max(size, self.seen.get(task, 0)) for task, size in self.declared.items())
@@ -37,22 +38,24 @@ class Vram:
 
     def observe(self, device: Device, as_of: float, owners: Mapping[int, TaskId | None], checking: bool) -> None:
         present = [task for task in self.declared if self.exited_at.get(task, float("inf")) > as_of]
-        steady = not checking and self.last_exit_at <= as_of
-        quiet = steady and not present  # nothing of ours was on the card during the reading
-        self.seen, listed_bytes, pids = {}, 0, []
-        for process in device.processes or ():
-            owner = owners.get(process.pid)
-            if owner is not None and owner in self.declared:
-                if process.used_bytes is not None:
-                    self.seen[owner] = self.seen.get(owner, 0) + process.used_bytes
-            elif process.pid in owners or process.pid in self.other_pids or quiet:
-                pids.append(process.pid)
-                listed_bytes += process.used_bytes or 0
-        self.other_pids = tuple(pids)
-        if device.vram_bytes is None or device.free_bytes is None:
-            self.others_bytes = listed_bytes
-            return
-        rest = max(0, device.vram_bytes - device.free_bytes - sum(self.seen.values()) - listed_bytes)
+        steady = not checking and self.last_exit_at <= as_of  # nothing of ours came or went during the reading
+        processes = device.processes or ()
+        self.seen = {}
+        for process in processes:
+            if (owner := owners.get(process.pid)) and owner in self.declared and process.used_bytes is not None:
+                self.seen[owner] = self.seen.get(owner, 0) + process.used_bytes
         unseen = [task for task in present if task not in self.seen]
+
+        def is_others(pid: int) -> bool:
+            if owner := owners.get(pid):
+                return owner not in self.declared
+            return pid in owners or pid in self.other_pids or (steady and not present)
+
+        others = [process for process in processes if is_others(process.pid)]
+        self.other_pids = tuple(process.pid for process in others)
+        self.listed_bytes = sum(process.used_bytes or 0 for process in others)
+        used = 0 if device.vram_bytes is None or device.free_bytes is None else device.vram_bytes - device.free_bytes
+        rest = max(0, used - sum(self.seen.values()) - self.listed_bytes)
         self.unlisted_bytes = rest if steady and not unseen else min(self.unlisted_bytes, rest)
-        self.others_bytes = listed_bytes + max(self.unlisted_bytes, rest - sum(self.declared[task] for task in unseen))
+        unexplained = rest - sum(self.declared[task] for task in unseen)
+        self.others_bytes = self.listed_bytes + max(self.unlisted_bytes, unexplained)

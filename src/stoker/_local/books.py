@@ -17,6 +17,7 @@ from stoker._wording import reasons as wording
 from stoker._wording import text
 
 _PAGE = 256  # the core is given this many jobs at a time, so that a large batch takes no more memory than a small one
+_SUSPICIOUS = 5
 
 
 class Books:
@@ -34,6 +35,7 @@ class Books:
         self._fed_up_to: int | None = 0
         self._last_cards = project.interrupted_on(batch.id)
         self._seconds: dict[VariantId, tuple[float, int]] = {}
+        self._unconfirmed: dict[str, int] = {}  # by cards that have worked: failures since, with no second opinion
         self._after_commit: list[Callable[[], None]] = []
 
     @property
@@ -123,6 +125,8 @@ class Books:
             return
         del self._jobs[job.name]
         self.counts.done += 1
+        if attempt.start.cards:
+            self._unconfirmed[attempt.place] = 0
         seconds, count = self._seconds.get(variant, (0.0, 0))
         self._seconds[variant] = (seconds + attempt.seconds, count + 1)
         if self.batch.spec.cwd is None:
@@ -133,8 +137,8 @@ class Books:
         attempts = self._project.attempts(job.id)
         last = next((attempt for attempt in reversed(attempts) if attempt.outcome is Outcome.FAILED), attempts[-1])
         verdict = last.detail or ""
-        if reason != r.FailedEverywhere(1):
-            verdict += f"; {self._station.words(reason)}"
+        if len(attempts) > 1:
+            verdict += f"; {self._station.words(reason)} ({len(attempts)} attempts in all)"
         if not self._project.count_failure(job.id, self.batch.spec.retries, verdict):
             self._retries.append(job)
             return
@@ -145,3 +149,8 @@ class Books:
             news for news in self._news if not (news.kind is Kind.RETRY and news.text.startswith(f"{job.name} "))
         ]
         self.say(Kind.FAILED, f"{job.name} on {last.place}: {verdict}")
+        if last.place in self._unconfirmed and all(attempt.cards == last.cards for attempt in attempts):
+            self._unconfirmed[last.place] += 1
+            if self._unconfirmed[last.place] == _SUSPICIOUS:
+                doubt = f"{_SUSPICIOUS} jobs in a row have failed on {last.place}, with no other card to try them on."
+                self.say(Kind.CARD, f"{doubt} If it is at fault, mend it and use --retry-failed.")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stoker._model.work import Variant
 
-LARGE_FILE_BYTES = 16 << 20  # from here on a file is linked to where it lies, not copied
+LARGE_FILE_BYTES = 16 << 20  # from here on a file that every job gets is linked to where it lies, not copied
 
 
 class File(Struct, frozen=True):

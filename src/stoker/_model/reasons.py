@@ -190,8 +190,8 @@ class Unverified(Reason, frozen=True):
 
 
 class FailedEverywhere(Reason, frozen=True):
-    attempts: int
+    pass
 
 
 class TooManyExcuses(Reason, frozen=True):
-    attempts: int
+    pass

@@ -24,6 +24,8 @@ _PLAIN: dict[type[r.Reason], str] = {
     r.NoWork: "no waiting job needs a GPU",
     r.Restored: "back in use",
     r.ShuttingDown: "the run was interrupted",
+    r.FailedEverywhere: "it failed wherever it was tried",
+    r.TooManyExcuses: "its cards keep going wrong while it runs",
     r.Unverified: "its state is not known yet",
 }
 _BRIEF = {r.InUse: "in use", **dict.fromkeys((r.Faulty, r.ProbeFailed, r.FailsTasks), "quarantined")}
@@ -116,10 +118,6 @@ def _about_task(reason: r.Reason, numbers: Numbers) -> str | None:
             return _exit(reason.exit)
         case r.TimedOut():
             return f"timed out after {text.duration(reason.limit_s)}"
-        case r.FailedEverywhere():
-            return f"it failed wherever it was tried ({text.count(reason.attempts, 'attempt')})"
-        case r.TooManyExcuses():
-            return f"its cards keep going wrong while it runs ({text.count(reason.attempts, 'attempt')})"
     return None
 
 
@@ -131,7 +129,8 @@ def _no_device(reason: r.NoDevice, numbers: Numbers) -> str:
     clauses = [f"{place(cards, numbers)}: {words}" for words, cards in groups.items()]
     if reason.need > 1 or not clauses:
         need = f"{reason.need} GPUs of one vendor" if reason.need > 1 else "a GPU"
-        clauses.insert(0, f"the job needs {need}, and this machine has {len(numbers) or 'none'}")
+        have = "" if clauses and len(numbers) >= reason.need else f", and this machine has {len(numbers) or 'none'}"
+        clauses.insert(0, f"the job needs {need}{have}")
     return "; ".join(clauses)
 
 
