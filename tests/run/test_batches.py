@@ -150,6 +150,9 @@ def test_users_own_files_in_the_state_directory_are_left_alone(stoker):
     stoker("run", squares(stoker), "--dir", ".", "--restart")
     assert all(stoker.lines(name) == ["mine"] for name in theirs)
     assert not (stoker.folder / ".gitignore").exists()
+    checkpoint = stoker.write("other/outputs/0/1/checkpoint", "mine")
+    assert "would write over" in stoker("run", squares(stoker), "--dir", "other", status=2)
+    assert stoker.lines(checkpoint) == ["mine"]
 
 
 def test_state_that_cannot_be_written_stops_the_run_and_blames_no_job(stoker):
@@ -163,3 +166,47 @@ def test_outputs_that_were_deleted_are_not_passed_off_as_collected(stoker):
     stoker("run", squares(stoker))
     shutil.rmtree(stoker.folder / ".stoker/outputs")
     assert "--restart makes them again" in stoker("results", "--to", "out", status=1)
+
+
+def test_job_cannot_change_its_large_input_and_fails_if_it_changes_a_linked_file(stoker):
+    for name in ("input.bin", "shared.bin"):
+        (stoker.folder / name).write_bytes(bytes(16 << 20))
+    batch = 'files = ["shared.bin"]\n[[variant]]\ncommand = ["sh", "-c", "echo new > %s"]\n[jobs]\neach_file = "in*"'
+    stoker("run", stoker.write("b.toml", batch % "{file}"))
+    assert (stoker.folder / "input.bin").stat().st_size == 16 << 20
+    assert stoker.lines(".stoker/results/b/input.bin/input.bin") == ["new"]
+    assert "the original of shared.bin was changed" in stoker(
+        "run", stoker.write("b.toml", batch % "shared.bin"), status=1
+    )
+
+
+def test_results_name_files_that_an_earlier_collection_left(stoker):
+    batch = '[[variant]]\ncommand = ["sh", "-c", "%s"]\n[jobs]\ngrid = { n = [1, 2] }'
+    stoker("run", stoker.write("b.toml", batch % "touch old # {n}"))
+    assert stoker.json("results", "--to", "out")["stale"] == []
+    stoker("run", stoker.write("b.toml", batch % "touch new; test {n} = 1"), status=1)
+    assert "not these results: n=1/old and n=2/old" in stoker("results", "--to", "out")
+
+
+def test_job_that_locks_its_files_harms_only_itself(stoker):
+    stoker.obey_permissions()
+    script = "mkdir o; touch o/f; chmod {mode} o/f; chmod 555 o ."
+    batch = f'[[variant]]\ncommand = ["sh", "-c", "{script}"]\n[jobs]\ngrid = {{ mode = ["444", "000"] }}'
+    for _ in range(2):
+        output = stoker("run", stoker.write("b.toml", batch), "--restart", status=1)
+        assert "1 succeeded, 1 failed" in output and "its outputs could not be kept" in output
+    assert (stoker.folder / ".stoker/results/b/mode=444/o/f").exists()
+    assert not list((stoker.folder / ".stoker/work").iterdir())
+
+
+def test_finished_batch_can_be_read_without_write_access(stoker):
+    stoker("run", "--", "echo", "kept")
+    stoker.obey_permissions()
+    (stoker.folder / ".stoker").chmod(0o555)
+    assert stoker("logs", 1) == "kept\n"
+    assert stoker.json("results", "--to", "out")["collected"] == 1
+    stoker("run", "--", "echo", "more", status=1)
+
+
+def test_run_whose_state_is_deleted_says_so(stoker):
+    assert "was moved or deleted" in stoker("run", "--", "rm", "-r", ".stoker", status=1)

@@ -163,3 +163,14 @@ def test_leftover_process_is_gone_before_its_card_is_handed_on(stoker, gpus):
     stoker("run", "--gpus", 1, *stoker.commands(leftover, stoker.gpu_line("next")))
     assert not stoker.gpu_events("error")
     assert processes.read(stoker.gpu_events("ready")[0]["pid"]) is None
+
+
+def test_only_card_that_starts_failing_every_job_is_pointed_at(stoker, gpus):
+    gpus.install(card())
+    output = stoker("run", "--gpus", 1, *stoker.commands("true", *["false"] * 5), status=1)
+    assert "5 jobs in a row have failed on card 0, with no other card to try them on" in output
+
+
+def test_cards_that_are_all_lost_at_the_start_are_named(stoker, any_gpus):
+    any_gpus.install(card(health="lost"))
+    assert "lost" in stoker("run", "--gpus", 1, "--", "true", status=1)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.command import until
+from tests.support.command import eventually, until
 from tests.support.driver import card
 
 COMMANDS = ["run", "status", "why", "logs", "results", "devices"]
@@ -83,6 +83,15 @@ def test_batch_carries_on_when_its_reader_goes_away(stoker):
         process.stdout.close()
         stoker.write("go")
     assert process.returncode == 0 and stoker.json("status")["jobs"]["done"] == 4
+
+
+def test_batch_carries_on_while_its_reader_stalls_and_still_reports_failure(stoker):
+    launch = stoker.launch(["run", "--json", *stoker.commands(*[f": {'x' * 100}"] * 200, "touch last; false")])
+    with subprocess.Popen(**launch, stdout=subprocess.PIPE, stderr=subprocess.PIPE, pipesize=4096) as process:
+        process.stdout.close()
+        eventually((stoker.folder / "last").exists, "the last job")
+        assert process.stderr.read().count(b" done ") == 200
+    assert process.returncode == 1
 
 
 def test_terminal_gets_a_bar_an_eta_and_a_line_for_each_card(stoker, gpus):

@@ -145,3 +145,12 @@ def test_second_run_in_the_same_dir_is_refused_and_disturbs_nothing(stoker):
 def test_a_batch_larger_than_what_the_core_is_given_at_once_runs_each_job_once(stoker):
     stoker("run", "-q", "--each", "n=1..700", "--", "sh", "-c", "echo {n} >> ran")
     assert sorted(map(int, stoker.lines("ran"))) == list(range(1, 701))
+
+
+def test_job_that_is_signalled_just_before_stoker_has_not_failed(stoker):
+    run = stoker.start("run", *stoker.commands("echo $$ > pid; exec sleep 300"))
+    pid = stoker.pid("pid")
+    os.kill(pid, signal.SIGTERM)
+    eventually(lambda: processes.read(pid) is None)
+    run.process.terminate()
+    assert "0 failed, 1 left" in run.ends(130)

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -58,6 +59,15 @@ class Stoker:
         self.folder = folder
         self.env = {}
         self.started = []
+        self._wrapper = []
+
+    def obey_permissions(self):
+        """From now on, even if the tests run as root."""
+        if os.geteuid() == 0:
+            if not shutil.which("setpriv"):
+                pytest.skip("needs setpriv, from util-linux")
+            dropped = "-dac_override,-dac_read_search"
+            self._wrapper = ["setpriv", f"--bounding-set={dropped}", f"--inh-caps={dropped}"]
 
     def __call__(self, *words, status=0, stdin=None):
         """Returns stdout and stderr together."""
@@ -85,7 +95,7 @@ class Stoker:
     def launch(self, words):
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         return {
-            "args": [sys.executable, "-P", "-m", "stoker", *map(str, words)],
+            "args": [*self._wrapper, sys.executable, "-P", "-m", "stoker", *map(str, words)],
             "cwd": self.folder,
             "env": os.environ | {"PATH": path} | self.env,
             "preexec_fn": two_cores,

@@ -1,11 +1,13 @@
 import contextlib
+import hashlib
 import os
 import sqlite3
 from pathlib import Path
 
 import pytest
 
-from stoker._model.errors import StateError
+from stoker._model.batch import File
+from stoker._model.errors import InputError, StateError
 from stoker._store import Layout, Project, schema
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -64,3 +66,13 @@ def test_remembered_digest_is_dropped_when_a_file_changes_under_the_same_size_an
             os.utime((tmp_path / "new").rename(path), (1, 1))
             digests += [project.digest(path), project.digest(path)]
     assert len(set(digests[:4])) == 1 and digests[4] == digests[5] != digests[0]
+
+
+def test_file_that_changed_after_it_was_read_is_not_kept_under_the_old_digest(tmp_path):
+    script = tmp_path / "job.sh"
+    script.write_text("new")
+    file = File("job.sh", str(script), hashlib.sha256(b"old").hexdigest(), 3)
+    with pytest.raises(InputError, match="changed while"):
+        Layout(tmp_path).snapshot([file])
+    script.write_text("old")
+    assert Layout(tmp_path).snapshot([file])["job.sh"].read_text() == "old"

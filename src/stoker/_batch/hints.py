@@ -12,7 +12,7 @@ def closest(word: str, known: Collection[str]) -> str | None:
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
-    match = closest(word, known)
+    match = closest(word, known) or next((name for name in known if name[:3] == word[:3].casefold()), None)
     return f"did you mean `{match}`?" if match else f"use one of {', '.join(known)}"
 
 

@@ -106,4 +106,4 @@ def _encode(value: object) -> bytes:
     try:
         return _JSON.encode(value)
     except UnicodeEncodeError as error:
-        raise InputError(f"{error.object!a} is not valid UTF-8. Rename or retype it") from None
+        raise InputError(f"{error.object!a} is not valid UTF-8. Rename it, or run stoker in a UTF-8 locale") from None

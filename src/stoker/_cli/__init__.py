@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` and `status` are quick."""
 
+import io
 import os
 import sys
 
@@ -25,6 +26,7 @@ class _Stoker(click.Group, Command):
             say(f"Error: {error}", err=True)
             sys.exit(1)
         except KeyboardInterrupt:
+            say("Interrupted.", err=True)
             sys.exit(130)
 
 
@@ -40,4 +42,6 @@ def _stoker() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     _stoker(prog_name="stoker")

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import queue
+import threading
 import time
 from collections.abc import Iterator
 from typing import TextIO
@@ -10,12 +12,16 @@ from stoker._local.session import Display
 from stoker._local.views import Kind, News, Status
 from stoker._wording.text import printable
 
+_BACKLOG = 100
+
 
 def line(news: News) -> str:
     if news.kind is Kind.NOTE:
         return printable(news.text)
     progress = f"{news.ended}/{news.total}".rjust(2 * len(str(news.total)) + 1)
-    return f"{time.strftime('%H:%M:%S')} [{progress}] {news.kind:<7} " + printable(news.text).replace("\n", " ")
+    return f"{time.strftime('%H:%M:%S', time.localtime(news.at))} [{progress}] {news.kind:<7} " + printable(
+        news.text
+    ).replace("\n", " ")
 
 
 @contextlib.contextmanager
@@ -45,12 +51,42 @@ class Plain:
         pass
 
 
+class Detached:
+    """Writes from a thread, so that a reader that stalls (`| less`, Ctrl-S) does not stall the scheduler."""
+
+    def __init__(self, display: Display) -> None:
+        self.live = display.live
+        self._display = display
+        self._queue: queue.SimpleQueue[list[News] | Status | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._write, daemon=True)
+        self._thread.start()
+
+    def tell(self, news: list[News]) -> None:
+        if news:
+            self._queue.put(news)
+
+    def show(self, status: Status) -> None:
+        if self._queue.qsize() < _BACKLOG:
+            self._queue.put(status)
+
+    def close(self) -> None:
+        self._queue.put(None)
+        self._thread.join()
+
+    def _write(self) -> None:
+        while (item := self._queue.get()) is not None:
+            if isinstance(item, Status):
+                self._display.show(item)
+            else:
+                self._display.tell(item)
+
+
 @contextlib.contextmanager
 def open_display(stream: TextIO, quiet: bool) -> Iterator[Display]:
-    if stream.isatty() and os.environ.get("TERM") != "dumb":
-        from stoker._cli.terminal import Terminal
+    with contextlib.ExitStack() as stack:
+        display: Display = Plain(stream, quiet)
+        if stream.isatty() and os.environ.get("TERM") != "dumb":
+            from stoker._cli.terminal import Terminal
 
-        with contextlib.closing(Terminal(stream, quiet)) as terminal:
-            yield terminal
-    else:
-        yield Plain(stream, quiet)
+            display = stack.enter_context(contextlib.closing(Terminal(stream, quiet)))
+        yield stack.enter_context(contextlib.closing(Detached(display)))

@@ -23,7 +23,7 @@ def results(batch: str | None, target: Path, with_logs: bool, folder: Path, as_j
     from stoker._cli.rows import tally
     from stoker._local import history
     from stoker._store import Layout, Project
-    from stoker._wording.text import count
+    from stoker._wording.text import count, listing
 
     if batch and batch.lower().endswith(".toml") and Path(batch).is_file():
         from stoker._batch.batch_file import name_in_file
@@ -34,12 +34,21 @@ def results(batch: str | None, target: Path, with_logs: bool, folder: Path, as_j
         stored = history.find_batch(project, batch)
         if target.resolve() == layout.results(stored.spec.name).resolve():
             raise InputError(f"{target} is where stoker keeps these outputs. Choose another folder for the copies.")
-        jobs, files = history.collect(project, stored, target, with_logs)
+        jobs, files, stale = history.collect(project, stored, target, with_logs)
         counts = history.status(project, stored).jobs
     if as_json:
         say_json(
-            {"batch": stored.spec.name, "to": str(target.absolute()), "collected": jobs, "files": files, "jobs": counts}
+            {
+                "batch": stored.spec.name,
+                "to": str(target.absolute()),
+                "collected": jobs,
+                "files": files,
+                "stale": stale,
+                "jobs": counts,
+            }
         )
     else:
         say(f"Copied {count(files, 'file')} of {count(jobs, 'job')} to {target}.")
+        if stale:
+            say(f"Warning: {target} also holds files that are not these results: {listing(stale)}.", err=True)
         say(f"Batch {stored.spec.name}: {tally(counts)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -87,9 +88,11 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
     The jobs come from a batch file, from a file of shell commands, or from one command and a grid of values. Running
     the same batch again resumes it: a job is new only if its command, parameters or files have changed.
     """
+    for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
+        signal.signal(number, signal.default_int_handler)
     plan = _plan(ctx, options)
 
-    from stoker._cli.progress import open_display
+    from stoker._cli.progress import open_display, surviving
     from stoker._cli.summary import say_summary
     from stoker._local.run import Settings
     from stoker._local.run import run as run_plan
@@ -105,7 +108,8 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
     with open_display(sys.stderr if as_json else sys.stdout, quiet) as display:
         summary = run_plan(plan, Layout(folder), settings, display)
     if as_json:
-        say_json(summary)
+        with surviving(sys.stdout):
+            say_json(summary)
     else:
         say_summary(summary, folder)
     ctx.exit(130 if summary.interrupted else 0 if summary.jobs.done == summary.jobs.total else 1)

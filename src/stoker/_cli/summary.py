@@ -37,6 +37,8 @@ def _say_failures(summary: Summary) -> None:
             say(f"  $ {first.line}")
         for line in first.stderr:
             say(f"  | {line}")
+        if first.folder and any("No module named" in line or "No such file" in line for line in first.stderr):
+            say("  A job runs in a folder of its own. If what it lacks lies beside the batch file, add it to `files`.")
         if first.folder and len(failures) == 1:
             say(f"  Its folder is kept in {_near(first.folder)}")
     if more := summary.jobs.failed - sum(map(len, shown)):

@@ -40,7 +40,7 @@ class Terminal:
 
     def show(self, status: Status) -> None:
         with surviving(self._stream):
-            self._live.update(Group(Text(), self._bar(status), _places(status)), refresh=True)
+            self._live.update(Group(Text(), self._bar(status), _places(status, self._live.console.width)), refresh=True)
 
     def close(self) -> None:
         with surviving(self._stream):
@@ -64,7 +64,7 @@ class Terminal:
         return row
 
 
-def _places(status: Status) -> RenderableType:
+def _places(status: Status, screen_width: int) -> RenderableType:
     rows = [
         (
             f"card {card.number}",
@@ -80,6 +80,9 @@ def _places(status: Status) -> RenderableType:
     if on_cpu or not rows:
         rows.append(("CPU", text.count(len(on_cpu), "job"), "", "", text.listing(on_cpu), "green"))
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    for column in (1, 3, 2):  # on a narrow screen, what a card is doing matters most
+        if sum(widths) + 28 > screen_width:
+            widths[column] = 0
     lines = []
     for *cells, doing, style in rows:
         lines.append(_cell("".join(f"{cell:<{width}}  " for cell, width in zip(cells, widths, strict=True) if width)))

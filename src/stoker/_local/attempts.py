@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import shutil
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,7 +17,10 @@ from stoker._model.template import arguments, fill
 from stoker._model.work import Exit, whole_cores
 from stoker._runner import Handle, Launch, Runner, Slot, task_environment
 from stoker._store import Job, Layout
+from stoker._system.files import remove_tree, unlock_tree
 from stoker._wording import text
+
+_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
 
 
 @dataclass(slots=True)
@@ -49,12 +52,11 @@ class Performer:
         if self._batch.cwd is not None:
             return await self._run(attempt, handle, machine, Path(self._batch.cwd))
         file = attempt.job.work.file
-        files = self._files | ({file.name: Path(file.source)} if file else {})
-        slot = Slot(self._layout.slot(attempt.id), files)
+        slot = Slot(self._layout.slot(attempt.id), self._files, {file.name: Path(file.source)} if file else {})
         try:
             await asyncio.to_thread(slot.fill)
         except OSError as error:
-            if Path(error.filename or "") not in files.values() or error.filename2:
+            if Path(error.filename or "") not in slot.sources.values() or error.filename2:
                 raise
             exit = Exit(127, f"could not read {error.filename}: {error.strerror}")
         else:
@@ -88,19 +90,31 @@ class Performer:
 
     def _put_away(self, job: Job, slot: Slot, exit: Exit) -> Exit:
         """Keep the outputs of a success, or the whole folder of a failure."""
-        outputs: Sequence[str] | None = self._batch.outputs and [
-            fill(name, job.work.parameters) for name in self._batch.outputs
-        ]
-        if exit.ok and (missing := slot.missing(outputs or ())):
-            exit = Exit(problem=f"it ended with status 0, but did not write {text.listing(missing)}")
+        unlock_tree(slot.path)
+        if exit.ok and (problem := self._keep_outputs(job, slot)):
+            exit = Exit(problem=f"it ended with status 0, but {problem}")
         remains = self._layout.remains(job.id)
-        shutil.rmtree(remains, ignore_errors=True)
-        if exit.ok:
-            folder = self._layout.outputs(job.id)
-            shutil.rmtree(folder, ignore_errors=True)
-            slot.keep(outputs, folder)
-        elif not exit.stopped and slot.path.is_dir():
-            remains.parent.mkdir(parents=True, exist_ok=True)
-            slot.path.rename(remains)
-        shutil.rmtree(slot.path, ignore_errors=True)
+        remove_tree(remains)
+        if not exit.ok and not exit.stopped and slot.path.is_dir():
+            slot.set_aside(remains)
+        remove_tree(slot.path)
         return exit
+
+    def _keep_outputs(self, job: Job, slot: Slot) -> str | None:
+        """Returns what is wrong with them, if they cannot be kept."""
+        patterns = self._batch.outputs
+        outputs = None if patterns is None else [fill(pattern, job.work.parameters) for pattern in patterns]
+        if changed := slot.changed_originals():
+            return f"the original of {text.listing(changed)} was changed while it ran"
+        if missing := slot.missing(outputs or ()):
+            return f"did not write {text.listing(missing)}"
+        folder = self._layout.outputs(job.id)
+        remove_tree(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            slot.keep(outputs, folder)
+        except OSError as error:
+            if error.errno in _DISK_TROUBLE:
+                raise
+            return f"its outputs could not be kept: {error}"
+        return None

@@ -32,7 +32,7 @@ def find_card(devices: Devices, text: str) -> CardView:
         raise InputError(f"`{text}` matches cards {listing([str(card.number) for card in matches])}. Give its number.")
     numbers = listing([str(card.number) for card in devices.devices], most=17)
     have = f"The cards here are {numbers}: see `stoker devices`." if numbers else "This machine has none."
-    raise InputError(f"There is no card `{text}`. {have}")
+    raise InputError(f"There is no card `{name}`. {have}")
 
 
 def give_order(layout: Layout, card: CardView, order: Order, keep_s: float) -> CardView | None:

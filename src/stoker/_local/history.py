@@ -121,10 +121,18 @@ def _last_lines(path: Path) -> tuple[str, ...]:
     return tuple(line.rstrip().rpartition("\r")[2] for line in lines if line.strip())[-_TAIL_LINES:]
 
 
-def collect(project: Project, batch: StoredBatch, folder: Path, with_logs: bool) -> tuple[int, int]:
-    """Copy the outputs of the jobs that are done. Returns how many jobs and files."""
+def collect(project: Project, batch: StoredBatch, folder: Path, with_logs: bool) -> tuple[int, int, list[str]]:
+    """Copy the outputs of the jobs that are done.
+
+    Returns how many jobs and files, and what else lies in the folders of the batch's jobs. That is never deleted.
+    """
     jobs = files = 0
-    for job in project.jobs(batch.id, JobState.DONE):
+    stale: list[str] = []
+    for job in project.jobs(batch.id):
+        earlier = {path.relative_to(folder / job.name) for path in (folder / job.name).rglob("*") if path.is_file()}
+        if job.state is not JobState.DONE:
+            stale += sorted(f"{job.name}/{name}" for name in earlier)
+            continue
         sources: dict[Path, Path] = {}
         if with_logs or batch.spec.cwd is not None:
             logs = project.layout.logs(project.attempts(job.id)[-1].id)
@@ -142,4 +150,5 @@ def collect(project: Project, batch: StoredBatch, folder: Path, with_logs: bool)
             (target := folder / job.name / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
         jobs, files = jobs + 1, files + len(sources)
-    return jobs, files
+        stale += sorted(f"{job.name}/{name}" for name in earlier - sources.keys())
+    return jobs, files, stale

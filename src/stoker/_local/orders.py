@@ -22,8 +22,12 @@ def read_orders(layout: Layout) -> dict[DeviceId, Order]:
 
 def write_order(layout: Layout, device: DeviceId, order: Order) -> None:
     orders = read_orders(layout) | {device: order}
-    layout.create()
+    standing = {card: kept for card, kept in orders.items() if kept is not Order.RESUME}
     partial = layout.orders.with_suffix(f".{os.getpid()}")
-    partial.write_bytes(msgspec.json.encode({card: kept for card, kept in orders.items() if kept is not Order.RESUME}))
-    sync(partial)
-    partial.rename(layout.orders)
+    try:
+        layout.create()
+        partial.write_bytes(msgspec.json.encode(standing))
+        sync(partial)
+        partial.rename(layout.orders)
+    except OSError as error:
+        raise StateError(f"Cannot keep the order in {layout.root}: {error.strerror}.") from None

@@ -50,6 +50,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
             interrupted, error = False, None
             if not books.finished:
                 interrupted, error = asyncio.run(_work(books, station, layout, mark, settings, display))
+            layout.check_present()
             with project.transaction():
                 project.recover()
             counts = project.counts(books.batch.id)
@@ -73,6 +74,8 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
 
 def _take(layout: Layout) -> Lock:
     try:
+        if path := layout.foreign_entry():
+            raise InputError(f"stoker would write over {path}, which it did not make. Choose another --dir.")
         layout.create()
         return Lock(layout.lock)
     except BlockingIOError:
@@ -108,7 +111,7 @@ def _digest_aloud(project: Project, display: Display) -> Digest:
         before, size_bytes = size_bytes, size_bytes + path.stat().st_size
         if before < _MUCH_BYTES <= size_bytes:
             words = "Looking for changes in the batch's files. A large one is read whole the first time."
-            display.tell([News(Kind.NOTE, words, 0, 0)])
+            display.tell([News(Kind.NOTE, words)])
         return project.digest(path)
 
     return digest

@@ -25,6 +25,7 @@ from stoker._store import Layout
 READ_EVERY_S = 1.0
 SHOW_EVERY_S = 0.25
 _AFTER_KILL_S = 2.0
+_TOLD_TO_END = (-signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGTERM)
 
 
 class Display(Protocol):
@@ -65,7 +66,7 @@ class Session:
             await self._station.learn_what_to_hide()
         self._step()
         if refusal := self._station.host.could_never_run(self._batch.variants):
-            return self._station.words(refusal)
+            return "; ".join([self._station.words(refusal), *self._station.notes])
         for variant in self._batch.variants:
             if refusal := self._station.host.could_never_run([variant]):
                 self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}.")
@@ -144,9 +145,11 @@ class Session:
     async def _attempt(self, attempt: Attempt, handle: Handle) -> None:
         try:
             attempt.exit = await self._performer.perform(attempt, handle, self._station.devices)
+            attempt.seconds, attempt.ended_at = time.monotonic() - attempt.started_at, time.time()
+            if attempt.exit.status in _TOLD_TO_END and not attempt.exit.stopped:
+                await asyncio.sleep(1)  # a service manager signals every process, and ours may be about to arrive
         finally:
             del self._handles[handle.task]
-        attempt.seconds, attempt.ended_at = time.monotonic() - attempt.started_at, time.time()
         self._post(e.TaskExited(handle.task, attempt.exit))
 
     async def _check(self, device: DeviceId) -> None:
@@ -161,6 +164,7 @@ class Session:
                     await self._read_now.wait()
             if time.monotonic() >= due_at:
                 due_at = time.monotonic() + READ_EVERY_S
+                self._layout.check_present()
                 self._post(self._station.read_machine(self._reserved_ram_in_use()))
             self._read_now.clear()
             if self._uses_cards:

@@ -41,7 +41,7 @@ class Station:
         self.numbers: dict[DeviceId, int] = {}
         self._monitor = Monitor(declared)
         self._orders = dict(orders)
-        self._notes: tuple[str, ...] = ()
+        self.notes: tuple[str, ...] = ()
 
     def read_machine(self, ours_bytes: int = 0) -> e.Event:
         total, available = machine.memory()
@@ -50,7 +50,7 @@ class Station:
     async def read_devices(self, owners: Owners) -> list[e.Event]:
         as_of = time.monotonic()
         inventory = await self._monitor.read()
-        self._notes = inventory.notes
+        self.notes = inventory.notes
         new = [device.id for device in inventory.devices if device.id not in self.devices]
         self.devices.update((device.id, device) for device in inventory.devices)
         self.numbers.update((device.id, device.number) for device in inventory.devices)
@@ -92,7 +92,7 @@ class Station:
     def view(self, jobs: Mapping[DeviceId, list[TaskId]]) -> Devices:
         devices = sorted(self.devices.values(), key=lambda device: device.number)
         cards = tuple(self._card(device, tuple(jobs.get(device.id, ()))) for device in devices)
-        return Devices(self.cores, machine.memory()[0], cards, self._notes)
+        return Devices(self.cores, machine.memory()[0], cards, self.notes)
 
     def _card(self, device: Device, jobs: tuple[TaskId, ...]) -> CardView:
         trouble = self.host.out_of_use(device.id)

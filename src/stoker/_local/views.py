@@ -1,8 +1,9 @@
 """What the commands report. `--json` prints these records as they are, so their fields are a public interface."""
 
+import time
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stoker._store import Counts
 
@@ -133,5 +134,6 @@ class News(Struct, frozen=True):
 
     kind: Kind
     text: str
-    ended: int
-    total: int
+    ended: int = 0
+    total: int = 0
+    at: float = field(default_factory=time.time)

@@ -11,19 +11,22 @@ from stoker._system.files import sync
 
 
 class Slot:
-    def __init__(self, path: Path, files: Mapping[str, Path]) -> None:
+    def __init__(self, path: Path, shared: Mapping[str, Path], own: Mapping[str, Path]) -> None:
         self.path = path
-        self._files = files
+        self.sources = {**shared, **own}
+        self._own = own
         self._stamps: dict[str, tuple[int, int]] = {}
+        self._linked: dict[str, tuple[int, int]] = {}
 
     def fill(self) -> None:
-        """Copy the job's files in. A large one is linked to instead."""
+        """Copy the job's files in. A large one that every job gets is linked to instead."""
         self.path.mkdir(parents=True)
-        for name, source in self._files.items():
+        for name, source in self.sources.items():
             target = self.path / name
             target.parent.mkdir(parents=True, exist_ok=True)
-            if source.stat().st_size >= LARGE_FILE_BYTES:
+            if name not in self._own and source.stat().st_size >= LARGE_FILE_BYTES:
                 target.symlink_to(source)
+                self._linked[name] = _stamp(source.resolve())
             else:
                 shutil.copy(source, target)
             self._stamps[name] = _stamp(target)
@@ -31,13 +34,24 @@ class Slot:
     def missing(self, outputs: Sequence[str]) -> list[str]:
         return [pattern for pattern in outputs if not self._matches(pattern)]
 
+    def changed_originals(self) -> list[str]:
+        return [name for name, stamp in self._linked.items() if _stamp(self.sources[name].resolve()) != stamp]
+
+    def set_aside(self, folder: Path) -> None:
+        """Keep the folder for a post-mortem, with a link in place of a large input."""
+        for name, source in self._own.items():
+            if name in self._stamps and not self._written(name) and self._stamps[name][0] >= LARGE_FILE_BYTES:
+                (self.path / name).unlink()
+                (self.path / name).symlink_to(source)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        self.path.rename(folder)
+
     def keep(self, outputs: Sequence[str] | None, folder: Path) -> None:
-        """Move the outputs to a new folder, and onto the disk. With none named, keep all that the job wrote."""
+        """Move the outputs to an empty folder, and onto the disk. With none named, keep all that the job wrote."""
         if outputs is None:
             names = [name for name in self._files_in(".") if self._written(name)]
         else:
             names = [name for pattern in outputs for match in self._matches(pattern) for name in self._files_in(match)]
-        folder.mkdir(parents=True)
         moves = []
         for name in dict.fromkeys(names):
             source, target = self.path / name, folder / name
@@ -45,10 +59,12 @@ class Slot:
             if source.resolve() == self.path.resolve() / name:
                 moves.append((source, target))
             else:  # reached through a link: the file is not ours to take, and the link would dangle
-                shutil.copy(source, target)
+                sync(Path(shutil.copy(source, target)))
+        for source, _ in moves:  # first, so that one that cannot be read leaves them all in place
+            sync(source)
         for source, target in moves:
             source.rename(target)
-        for path in (*folder.rglob("*"), folder, folder.parent):
+        for path in (*(path for path in folder.rglob("*") if path.is_dir()), folder, folder.parent):
             sync(path)
 
     def _matches(self, pattern: str) -> list[str]:
@@ -68,5 +84,8 @@ class Slot:
 
 
 def _stamp(path: Path) -> tuple[int, int]:
-    stat = path.lstat()
+    try:
+        stat = path.lstat()
+    except OSError:
+        return -1, -1
     return stat.st_size, stat.st_mtime_ns

@@ -1,13 +1,14 @@
 """Where things lie in a state directory."""
 
+import hashlib
 import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from stoker._model.batch import LARGE_FILE_BYTES, File
-from stoker._system.files import sync
+from stoker._model.errors import InputError, StateError
+from stoker._system.files import remove_tree, sync
 
 _PER_FOLDER = 1000
 
@@ -24,6 +25,15 @@ class Layout:
         if not self.root.is_dir():
             self.root.mkdir(parents=True, exist_ok=True)
             (self.root / ".gitignore").write_text("*\n")
+
+    def foreign_entry(self) -> Path | None:
+        """Something of the user's that a new project would write over."""
+        patterns = () if self.database.exists() else ("outputs/[0-9]*", "logs/[0-9]*", "work/attempt-[0-9]*")
+        return next((path for pattern in patterns for path in self.root.glob(pattern) if path.is_dir()), None)
+
+    def check_present(self) -> None:
+        if not self.database.exists():
+            raise StateError(f"{self.root} was moved or deleted while the batch ran, so its jobs cannot be recorded.")
 
     def logs(self, attempt: int) -> tuple[Path, Path]:
         """Its stdout and stderr. One that is empty does not exist."""
@@ -46,7 +56,7 @@ class Layout:
     def clear_slots(self) -> None:
         for path in self.root.glob("work/attempt-*"):
             if re.fullmatch(r"attempt-\d+", path.name):
-                shutil.rmtree(path, ignore_errors=True)
+                remove_tree(path)
 
     def snapshot(self, files: Iterable[File]) -> dict[str, Path]:
         """Where to take each file from, so that editing one does not change the batch that is running."""
@@ -59,7 +69,10 @@ class Layout:
             sources[file.name] = kept = self.root / f"files/{file.digest}{runnable}"
             if not kept.exists():
                 kept.parent.mkdir(exist_ok=True)
-                partial = Path(shutil.copyfile(source, kept.with_suffix(".part")))
+                content, partial = source.read_bytes(), kept.with_suffix(".part")
+                if hashlib.sha256(content).hexdigest() != file.digest:
+                    raise InputError(f"{source} changed while the batch was being read. Run the same command again.")
+                partial.write_bytes(content)
                 partial.chmod(source.stat().st_mode & 0o777 | 0o600)
                 sync(partial)
                 partial.rename(kept)

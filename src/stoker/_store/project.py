@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -32,13 +33,14 @@ class Project:
         if not create and not layout.database.is_file():
             raise InputError(f"No batch has been run in {layout.root}. Name the folder of its state with --dir.")
         try:
-            with contextlib.closing(sqlite3.connect(layout.database, timeout=30)) as db:
+            with contextlib.closing(sqlite3.connect(_address(layout, create), timeout=30, uri=True)) as db:
                 schema.migrate(db, str(layout.database))
                 db.execute("PRAGMA synchronous = FULL")
                 db.execute("PRAGMA foreign_keys = ON")
                 yield cls(layout, db)
         except sqlite3.DatabaseError as error:
-            raise StateError(f"Cannot use {layout.database}: {error}") from error
+            kept = " Finished jobs are kept: make room and run the same command again." if "full" in str(error) else ""
+            raise StateError(f"Cannot use {layout.database}: {error}.{kept}") from error
 
     def transaction(self) -> contextlib.AbstractContextManager[object]:
         """Every method that writes is called inside one."""
@@ -178,6 +180,14 @@ class Project:
             )
             for attempt, variant, cards, place, start, end, end_as, *rest in rows
         ]
+
+
+def _address(layout: Layout, writing: bool) -> str:
+    address = layout.database.as_uri()
+    if writing or (os.access(layout.root, os.W_OK) and os.access(layout.database, os.W_OK)):
+        return address
+    # Even to read, SQLite would create its log files. If there are none, nobody is writing.
+    return f"{address}?mode=ro" if os.path.exists(f"{layout.database}-wal") else f"{address}?immutable=1"
 
 
 def _json(value: object) -> str:

@@ -1,8 +1,10 @@
-"""Locks, syncs and socket addresses."""
+"""Locks, syncs, removal and socket addresses."""
 
 import contextlib
 import fcntl
 import os
+import shutil
+import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,8 +21,8 @@ class Lock:
         except OSError:
             os.close(self._fd)
             raise
-        stat = os.fstat(self._fd)
-        self.identity = f"{stat.st_dev}.{stat.st_ino}"  # survives a move of the folder, and differs in a copy
+        facts = os.fstat(self._fd)
+        self.identity = f"{facts.st_dev}.{facts.st_ino}"  # survives a move of the folder, and differs in a copy
 
     def _acquire(self) -> None:
         for _ in range(10):  # `is_locked` takes the lock for an instant
@@ -49,6 +51,23 @@ def sync(path: Path) -> None:
         os.fsync(fd)
     finally:
         os.close(fd)
+
+
+def unlock_tree(path: Path) -> None:
+    """Give the owner back the use of folders that a job has made read-only. Links are not followed."""
+    with contextlib.suppress(OSError):
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            if ~mode & stat.S_IRWXU:
+                path.chmod(mode | stat.S_IRWXU)
+            for entry in list(os.scandir(path)):
+                if entry.is_dir(follow_symlinks=False):
+                    unlock_tree(Path(entry))
+
+
+def remove_tree(path: Path) -> None:
+    unlock_tree(path)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 @contextlib.contextmanager
