@@ -137,7 +137,7 @@ def holders(reason):
     return {why.task for why in inner if isinstance(why, r.HeldFor)}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 1068])
 def test_no_device_idles_while_a_task_fits_unless_it_is_held_for_one_that_does_not(seed):
     calm = Calm(random.Random(seed))
     world = calm.world
@@ -177,7 +177,7 @@ def test_through_any_mishap_every_task_has_a_reason_and_ends_exactly_once(seed):
     assert all("failed" in world.outcomes[task] or len(world.outcomes[task]) >= 10 for task in world.failed)
 
 
-@pytest.mark.parametrize("seed", SEEDS[:40])
+@pytest.mark.parametrize("seed", [*SEEDS[:40], 83, 436, 917, 1116])
 def test_good_jobs_never_fail_while_one_card_is_good_and_is_only_briefly_away(seed):
     rng = random.Random(seed)
     names = "abcdef"[: rng.randint(2, 6)]

@@ -2,8 +2,8 @@
 
 A task that fails on a card is tried on others. It is the job's fault only when every variant that can run here has
 failed. A variant has failed when it has failed on every card that could take it; a card that was working until
-lately is given half a minute to come back. After two cards, those that have nothing better to offer are skipped if
-one of the two has done good work since, or if failing takes long.
+lately is given half a minute to come back. After two cards with no strikes, those that have nothing better to offer
+are skipped if one of the two has done good work since, or if failing takes long.
 
 Nothing is held against a card until a task that failed on it succeeds elsewhere, so broken jobs harm no card. That
 success is a strike against the card if the variant has ever worked on that model, and otherwise against the variant
@@ -144,7 +144,8 @@ class Blame:
             return None if failures or self.kept_off(variant.id, None) else Option(variant)
         vouched = any(self._worked_since(variant, at, *self._cards(failure)) for failure, at in failures.items())
         cards = self.worth_waiting_for(variant, absent_too=patient and bool(failures) and not vouched)
-        if len(failures) > 1 and (vouched or costly):
+        credible = [failure for failure in failures if not any(card.bench.strikes for card in self._cards(failure))]
+        if len(credible) > 1 and (vouched or costly):
             choices = [self._no_better(variant, failures, vouched)]
         else:
             # With several cards to a task, too few untried ones may be left. Then leave out in turn each card that

@@ -7,7 +7,7 @@ So that a wide task is not skipped for ever, capacity is held for it once it has
 once when only CPU tasks stand between it and a free card. What could not run even on an emptied machine holds nothing.
 
 Of the cards that fit, a task gets the one that it ran on before, else one of that model, else the least loaded, and
-of those the fastest.
+of those the fastest. Before all that, a task that has failed gets the card with the cleanest record.
 """
 
 import heapq
@@ -125,6 +125,7 @@ class Placer:
         return sorted(
             cards,
             key=lambda card: (
+                (card.bench.strikes + card.unexplained, not card.succeeded_at) if entry.failures else (),
                 card.id not in entry.last_cards,
                 card.device.model not in models,
                 card.load,
@@ -140,7 +141,7 @@ class Placer:
             fits_beside_gpu_tasks = not fit.host_fits(demand, ledger, ledger.by_gpu_tasks)
             impatient = lane.overtaken >= PATIENCE
             if not demand.cards:
-                if impatient and fits_beside_gpu_tasks and not isinstance(refusal, r.KeptOff):
+                if impatient and fits_beside_gpu_tasks and not isinstance(refusal, r.KeptOff | r.HeldFor):
                     return Hold(lane.head.task.id, (), Usage(demand.cpus, demand.ram_bytes))
                 continue
             card_is_free = not isinstance(refusal, r.NoDevice)
