@@ -28,9 +28,14 @@ def large_batches(folder: Path, jobs: int) -> dict[str, list[str]]:
     (folder / "lines.txt").write_text("".join(f": > {mark} && sh job.sh --seed {n} | cat\n" for n in range(jobs)))
     (folder / "folders.txt").write_text("".join(f": > {mark}; cd run{n} && sh job.sh | cat\n" for n in range(jobs)))
     (folder / "job.sh").touch()
+    (folder / "files.toml").write_text(f'{variant.replace("{n}", "{file}")}each_file = "data/*"\n')
+    (folder / "data").mkdir()
+    for n in range(jobs):
+        (folder / f"data/{n}").write_text(str(n))
     return {
         "grid": ["grid.toml"],
         "table": ["table.toml"],
+        "each_file": ["files.toml"],
         "--from": ["--from", "lines.txt"],
         "--from, cd": ["--from", "folders.txt"],
         "--each": ["--each", f"n=1..{jobs}", "--", "sh", "-c", f": > {mark}", "{n}"],

@@ -1,4 +1,4 @@
-"""A run's progress as plain lines."""
+"""A run's progress: plain lines, and the choice of display."""
 
 import contextlib
 import os
@@ -37,15 +37,13 @@ def surviving(stream: TextIO) -> Iterator[None]:
 class Plain:
     live = False
 
-    def __init__(self, stream: TextIO, quiet: bool) -> None:
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._hidden = (Kind.START, Kind.DONE) if quiet else ()
 
     def tell(self, news: list[News]) -> None:
-        if lines := [f"{line(item)}\n" for item in news if item.kind not in self._hidden]:
-            with surviving(self._stream):
-                self._stream.write("".join(lines))
-                self._stream.flush()
+        with surviving(self._stream):
+            self._stream.write("".join(f"{line(item)}\n" for item in news))
+            self._stream.flush()
 
     def show(self, status: Status) -> None:
         pass
@@ -54,7 +52,8 @@ class Plain:
 class Detached:
     """Writes from a thread, so that a reader that stalls (`| less`, Ctrl-S) does not stall the scheduler."""
 
-    def __init__(self, display: Display) -> None:
+    def __init__(self, display: Display, quiet: bool) -> None:
+        self._hidden = (Kind.START, Kind.DONE) if quiet else ()
         self.live = display.live
         self._display = display
         self._queue: queue.SimpleQueue[list[News] | Status | None] = queue.SimpleQueue()
@@ -62,8 +61,8 @@ class Detached:
         self._thread.start()
 
     def tell(self, news: list[News]) -> None:
-        if news:
-            self._queue.put(news)
+        if shown := [item for item in news if item.kind not in self._hidden]:
+            self._queue.put(shown)
 
     def show(self, status: Status) -> None:
         if self._queue.qsize() < _BACKLOG:
@@ -84,9 +83,9 @@ class Detached:
 @contextlib.contextmanager
 def open_display(stream: TextIO, quiet: bool) -> Iterator[Display]:
     with contextlib.ExitStack() as stack:
-        display: Display = Plain(stream, quiet)
+        display: Display = Plain(stream)
         if stream.isatty() and os.environ.get("TERM") != "dumb":
             from stoker._cli.terminal import Terminal
 
-            display = stack.enter_context(contextlib.closing(Terminal(stream, quiet)))
-        yield stack.enter_context(contextlib.closing(Detached(display)))
+            display = stack.enter_context(contextlib.closing(Terminal(stream)))
+        yield stack.enter_context(contextlib.closing(Detached(display, quiet)))

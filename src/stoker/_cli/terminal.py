@@ -22,9 +22,8 @@ _MOST_DONE_LINES = 200  # in a larger batch they would scroll the failures away
 class Terminal:
     live = True
 
-    def __init__(self, stream: TextIO, quiet: bool) -> None:
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._quiet = quiet
         self._began = time.monotonic()
         console = Console(file=stream, highlight=False)
         self._live = Live(
@@ -48,7 +47,7 @@ class Terminal:
 
     def _shown(self, news: News) -> bool:
         if news.kind is Kind.DONE:
-            return not self._quiet and news.total <= _MOST_DONE_LINES
+            return news.total <= _MOST_DONE_LINES
         return news.kind is not Kind.START
 
     def _bar(self, status: Status) -> RenderableType:
