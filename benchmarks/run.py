@@ -75,6 +75,11 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--whole", action="store_true", help="also run one large batch to its end")
     options = parser.parse_args()
+    # First, because removing the large batches keeps the disk busy for a while.
+    xargs = ["xargs", "-n1", f"-P{len(os.sched_getaffinity(0))}", "true"]
+    pairs = [(rate([*STOKER, "--each", f"n=1..{RATE_JOBS}", "--", "true"]), rate(xargs)) for _ in range(REPEATS)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    print(f"{RATE_JOBS:,} runs of `true`: stoker {ours:.0f} a second, xargs {theirs:.0f}, ratio {ours / theirs:.2f}")
     print(f"{options.jobs:,} jobs: first start, new and resumed (median of {REPEATS}), and peak memory")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -87,10 +92,6 @@ def main() -> None:
             print(f"  {form:<10} {times[0]:.2f} s  {times[1]:.2f} s  {max(mb for _, mb in new + resumed):.0f} MB")
         if options.whole:
             print(f"  --each, to the end: {start(folder, batches['--each'], True)[1]:.0f} MB")
-    xargs = ["xargs", "-n1", f"-P{len(os.sched_getaffinity(0))}", "true"]
-    pairs = [(rate([*STOKER, "--each", f"n=1..{RATE_JOBS}", "--", "true"]), rate(xargs)) for _ in range(REPEATS)]
-    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-    print(f"{RATE_JOBS:,} runs of `true`: stoker {ours:.0f} a second, xargs {theirs:.0f}, ratio {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":
