@@ -146,3 +146,14 @@ def test_job_that_picks_another_card_for_itself_is_reported(stoker, gpus):
     stoker.write("go")
     run.ends()
     assert "it also used card 1" in stoker("why", "line-1")
+
+
+def test_cards_with_odd_uuids_are_each_one_device(stoker, any_gpus, monkeypatch):
+    uuids = ["GPU-" + "-".join(digit * length for length in (8, 4, 4, 4, 12)) for digit in "01f"]
+    monkeypatch.setattr(any_gpus, "uuid", lambda index: uuids[index])
+    any_gpus.install(card(), card(), card())
+    assert [(device["id"], device["usable"]) for device in stoker.json("devices")["devices"]] == [
+        (uuid, True) for uuid in uuids
+    ]
+    stoker("run", "--gpus", 1, *stoker.commands(*["echo $CUDA_VISIBLE_DEVICES >> seen"] * 3))
+    assert sorted(stoker.lines("seen")) == uuids

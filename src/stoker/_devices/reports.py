@@ -68,10 +68,12 @@ class Listing(Struct, frozen=True, kw_only=True):
 def checked_sighting(sighting: Sighting, source: str) -> Sighting:
     major, minor = sighting.capability or (0, 0)
     digits = uuid_digits(sighting.uuid)
+    # Whatever NVML and CUDA call a card is what their mask takes. Other drivers use all 0 or all f for "unknown".
+    blank = source not in ("nvml", "cuda") and set(digits) in ({"0"}, {"f"})
     return replace(
         sighting,
         source=source,
-        uuid=sighting.uuid if len(digits) >= 16 and len(set(digits)) > 1 else None,
+        uuid=sighting.uuid if len(digits) >= 16 and not blank else None,
         pci=normal_pci(sighting.pci),
         model=_printable(sighting.model),
         platform=_printable(sighting.platform),

@@ -121,7 +121,7 @@ class Books:
         if outcome is not Outcome.SUCCEEDED:
             self.counts.waiting += 1
             kind = Kind.STOPPED if outcome is Outcome.STOPPED else Kind.RETRY
-            self.say(kind, f"{job.name} on {attempt.place}: {detail}")
+            self.say(kind, f"{job.name} on {attempt.place}: {detail.removeprefix(f'{attempt.place}: ')}")
             return
         del self._jobs[job.name]
         self.counts.done += 1
