@@ -26,6 +26,10 @@ def activity(card: CardView) -> str:
     return f"{why} ({jobs})" if jobs else why
 
 
+def card_row(card: CardView) -> tuple[str, ...]:
+    return f"card {card.number}", card.model, memory(card), temperature(card), activity(card)
+
+
 def tally(jobs: Counts) -> str:
     others = {"failed": jobs.failed, "running": jobs.running, "waiting": jobs.waiting}
     counted = [f"{number:,} {state}" for state, number in others.items() if number]

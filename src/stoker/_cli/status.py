@@ -33,10 +33,10 @@ def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> N
         rows = [(job.number, job.job, job.state, job.failure or job.line or "") for job in jobs]
         say_table([("#", "JOB", "STATE", ""), *rows])
     else:
-        say_status(found)
+        _say_status(found)
 
 
-def say_status(found: Status) -> None:
+def _say_status(found: Status) -> None:
     from stoker._cli import rows
     from stoker._wording import text
 
@@ -46,14 +46,11 @@ def say_status(found: Status) -> None:
     say(f"Batch {found.batch}: {rows.tally(found.jobs)}. {ending}".rstrip())
     if found.devices:
         say()
-        say_table(
-            (f"card {card.number}", card.model, rows.memory(card), rows.temperature(card), rows.activity(card))
-            for card in found.devices
-        )
+        say_table(map(rows.card_row, found.devices))
     if found.running:
         say()
         say_table((job.job, job.variant, text.duration(job.elapsed_s), job.why.text) for job in found.running)
     for waiting in found.waiting[:5]:
-        say(f"\n{waiting.job} waits. {text.sentence(waiting.why.text)}")
+        say("\n" + text.waits(waiting.job, waiting.why.text))
     if found.other_batches:
         say(f"\nAlso in this directory (--batch NAME): {text.listing(found.other_batches, most=10)}")

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stoker._cli.progress import line, surviving
-from stoker._cli.rows import activity, memory, temperature
+from stoker._cli.rows import card_row
 from stoker._local.views import Kind, News, Status
 from stoker._wording import text
 
@@ -64,17 +64,7 @@ class Terminal:
 
 
 def _places(status: Status, screen_width: int) -> RenderableType:
-    rows = [
-        (
-            f"card {card.number}",
-            card.model,
-            memory(card),
-            temperature(card),
-            activity(card),
-            _STATE_STYLES.get(card.state, "yellow"),
-        )
-        for card in status.devices
-    ]
+    rows = [(*card_row(card), _STATE_STYLES.get(card.state, "yellow")) for card in status.devices]
     on_cpu = [job.job for job in status.running if not job.cards]
     if on_cpu or not rows:
         rows.append(("CPU", text.count(len(on_cpu), "job"), "", "", text.listing(on_cpu), "green"))

@@ -83,7 +83,7 @@ def _say_all(status: Status) -> None:
     for card in status.devices:
         _say_card(card)
     for waiting in status.waiting:
-        say(f"{waiting.job} waits. {text.sentence(waiting.why.text)}")
+        say(text.waits(waiting.job, waiting.why.text))
     if not status.jobs.waiting:
         say("No job is waiting.")
     elif not status.active:

@@ -22,6 +22,9 @@ from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
 from stoker._model.work import Exit, Outcome, TaskId, Variant
 
+# Of the reasons why a card idles, a hold says the most, and one task's past the least.
+_TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2}
+
 
 class Host:
     def __init__(self) -> None:
@@ -84,11 +87,7 @@ class Host:
             for variant in lane.key.variants
             if variant.demand.cards and (refusal := lane.refusals.get(variant.id))
         ]
-        telling: dict[type, int] = {
-            r.HeldFor: 0,
-            r.AlreadyFailed: 2,
-        }  # a hold says the most, and one task's past the least
-        return min(refusals, key=lambda refusal: telling.get(type(refusal), 1), default=r.NoWork())
+        return min(refusals, key=lambda refusal: _TELLING.get(type(refusal), 1), default=r.NoWork())
 
     def out_of_use(self, device: DeviceId) -> r.Reason | None:
         """Why the card takes no tasks, leaving aside the moment that a check takes."""

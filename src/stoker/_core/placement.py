@@ -144,10 +144,9 @@ class Placer:
                 if impatient and fits_beside_gpu_tasks and not isinstance(refusal, r.KeptOff | r.HeldFor):
                     return Hold(lane.head.task.id, (), Usage(demand.cpus, demand.ram_bytes))
                 continue
-            card_is_free = not isinstance(refusal, r.NoDevice)
-            if not (card_is_free and fits_beside_gpu_tasks) and not (
-                impatient and not fit.host_fits(demand, ledger, Usage())
-            ):
+            only_cpu_tasks_in_the_way = fits_beside_gpu_tasks and not isinstance(refusal, r.NoDevice)
+            fits_alone = not fit.host_fits(demand, ledger, Usage())
+            if not (only_cpu_tasks_in_the_way or (impatient and fits_alone)):
                 continue
             wanted = [card for card in self._blame.worth_waiting_for(variant) if card.id not in avoid]
             if cards := fit.pick(demand.cards, sorted(wanted, key=lambda card: (card.load, card.device.number))):

@@ -14,7 +14,8 @@ from stoker._core.blame import Option
 from stoker._core.ledger import Ledger, Run
 from stoker._core.placement import Placer
 from stoker._model import reasons as r
-from stoker._model.work import Variant, VariantId
+from stoker._model.run_times import RunTimes
+from stoker._model.work import Variant
 
 LEAST_GAIN_S = 30.0
 BROKEN_S = 30.0
@@ -31,11 +32,10 @@ class Tail:
     def __init__(self, ledger: Ledger, placer: Placer) -> None:
         self._ledger = ledger
         self._placer = placer
-        self._totals: dict[VariantId, tuple[float, int]] = {}
+        self._times = RunTimes()
 
     def learn(self, run: Run) -> None:
-        seconds, count = self._totals.get(run.variant.id, (0.0, 0))
-        self._totals[run.variant.id] = (seconds + run.elapsed_s(run.exited_at), count + 1)
+        self._times.add(run.variant.id, run.elapsed_s(run.exited_at))
 
     def next_move(self, now: float) -> Move | None:
         """The first move that is worth making to a place that is free now."""
@@ -59,13 +59,9 @@ class Tail:
             return
         if isinstance(run.suspension, r.CardTrouble) and isinstance(run.suspension.trouble, r.TooHot):
             yield Move(run.suspended_at + max(LEAST_HOT_S, run.elapsed_s(now)), run, run.suspension)
-        if not run.epochs and (gpu_s := self._mean_s(to.id)) is not None:
-            cpu_s = self._mean_s(run.variant.id)
+        if not run.epochs and (gpu_s := self._times.means_s.get(to.id)) is not None:
+            cpu_s = self._times.means_s.get(run.variant.id)
             if cpu_s is None:  # twice, because jobs differ in size
                 yield Move(run.started_at + 2 * gpu_s + LEAST_GAIN_S, run, r.SoonerOnGpu())
             elif cpu_s - run.elapsed_s(now) >= gpu_s + LEAST_GAIN_S:
                 yield Move(now, run, r.SoonerOnGpu())
-
-    def _mean_s(self, variant: VariantId) -> float | None:
-        seconds, count = self._totals.get(variant, (0.0, 0))
-        return seconds / count if count else None

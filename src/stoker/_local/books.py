@@ -11,7 +11,8 @@ from stoker._model import commands as c
 from stoker._model import reasons as r
 from stoker._model.batch import JobState
 from stoker._model.events import TasksArrived
-from stoker._model.work import Outcome, Task, TaskId, VariantId
+from stoker._model.run_times import RunTimes
+from stoker._model.work import Outcome, Task, TaskId
 from stoker._store import Job, Project, StoredBatch
 from stoker._wording import reasons as wording
 from stoker._wording import text
@@ -34,7 +35,7 @@ class Books:
         self._retries: deque[Job] = deque()
         self._fed_up_to: int | None = 0
         self._last_cards = project.interrupted_on(batch.id)
-        self._seconds: dict[VariantId, tuple[float, int]] = {}
+        self._times = RunTimes()
         self._unconfirmed: dict[str, int] = {}  # by cards that have worked: failures since, with no second opinion
         self._after_commit: list[Callable[[], None]] = []
 
@@ -76,7 +77,7 @@ class Books:
 
     def eta_s(self) -> float | None:
         """What is left, over the rate at which the running jobs get through it."""
-        means = {variant: seconds / count for variant, (seconds, count) in self._seconds.items()}
+        means = self._times.means_s
         if not means or not self.attempts:
             return None
         left, rate, longest = float(self.counts.waiting), 0.0, 0.0
@@ -127,8 +128,7 @@ class Books:
         self.counts.done += 1
         if attempt.start.cards:
             self._unconfirmed[attempt.place] = 0
-        seconds, count = self._seconds.get(variant, (0.0, 0))
-        self._seconds[variant] = (seconds + attempt.seconds, count + 1)
+        self._times.add(variant, attempt.seconds)
         if self.batch.spec.cwd is None:
             self._after_commit.append(lambda: self._project.layout.link_result(self.batch.spec.name, job.name, job.id))
         self.say(Kind.DONE, f"{job.name} on {attempt.place} in {text.duration(attempt.seconds)}")

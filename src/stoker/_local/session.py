@@ -12,7 +12,7 @@ from stoker._local.attempts import Attempt, Performer
 from stoker._local.books import Books
 from stoker._local.requests import AskDevices, AskStatus, Request
 from stoker._local.station import Station
-from stoker._local.views import Devices, Kind, News, RunningJob, Status, WaitingJob
+from stoker._local.views import Kind, News, RunningJob, Status, WaitingJob
 from stoker._local.waits import Waits
 from stoker._model import commands as c
 from stoker._model import events as e
@@ -221,18 +221,18 @@ class Session:
         if isinstance(request, AskStatus):
             return self._status()
         if isinstance(request, AskDevices):
-            return self._devices() if self._uses_cards else None
+            return self._station.view(self._jobs_by_card()) if self._uses_cards else None
         # A job that the core has not been given yet waits for what the newest one that it has waits for.
         tasks = [request.job, *reversed(self._station.host.first_waiting())]
         reason = next(filter(None, map(self._station.host.explain, tasks)), None)
         return self._station.why(reason) if reason else None
 
-    def _devices(self) -> Devices:
+    def _jobs_by_card(self) -> dict[DeviceId, list[TaskId]]:
         jobs: dict[DeviceId, list[TaskId]] = {}
         for task, attempt in self._books.attempts.items():
             for card in attempt.start.cards:
                 jobs.setdefault(card, []).append(task)
-        return self._station.view(jobs)
+        return jobs
 
     def _status(self) -> Status:
         station, now = self._station, time.monotonic()
@@ -258,5 +258,5 @@ class Session:
             eta_s=self._books.eta_s(),
             running=running,
             waiting=waiting,
-            devices=self._devices().devices if self._uses_cards else (),
+            devices=station.cards(self._jobs_by_card()) if self._uses_cards else (),
         )

@@ -89,10 +89,12 @@ class Station:
     def why(self, reason: r.Reason) -> Why:
         return Why(wording.code(reason), self.words(reason))
 
-    def view(self, jobs: Mapping[DeviceId, list[TaskId]]) -> Devices:
+    def cards(self, jobs: Mapping[DeviceId, list[TaskId]]) -> tuple[CardView, ...]:
         devices = sorted(self.devices.values(), key=lambda device: device.number)
-        cards = tuple(self._card(device, tuple(jobs.get(device.id, ()))) for device in devices)
-        return Devices(self.cores, machine.memory()[0], cards, self.notes)
+        return tuple(self._card(device, tuple(jobs.get(device.id, ()))) for device in devices)
+
+    def view(self, jobs: Mapping[DeviceId, list[TaskId]]) -> Devices:
+        return Devices(self.cores, machine.memory()[0], self.cards(jobs), self.notes)
 
     def _card(self, device: Device, jobs: tuple[TaskId, ...]) -> CardView:
         trouble = self.host.out_of_use(device.id)

@@ -10,7 +10,7 @@ from stoker._local.books import Books
 from stoker._local.station import Station
 from stoker._local.views import Kind
 from stoker._model import reasons as r
-from stoker._wording.text import sentence
+from stoker._wording.text import waits
 
 _EVERY_S = 0.5
 
@@ -41,7 +41,7 @@ class Waits:
             causes = _causes(reason) if still else _causes(reason) & {r.NeedsVram, r.NeedsRam}
             if causes not in said:
                 said.add(causes)
-                self._books.say(Kind.WAIT, f"{task} waits. {sentence(self._station.words(reason))}")
+                self._books.say(Kind.WAIT, waits(task, self._station.words(reason)))
 
 
 def _causes(reason: r.Reason) -> Causes:

@@ -19,6 +19,10 @@ def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
+def waits(job: str, why: str) -> str:
+    return f"{job} waits. {sentence(why)}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
