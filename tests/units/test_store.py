@@ -64,7 +64,7 @@ def test_remembered_digest_is_dropped_when_a_file_changes_under_the_same_size_an
         for byte in (b"a", b"a", b"b"):
             (tmp_path / "new").write_bytes(byte * (1 << 20))
             os.utime((tmp_path / "new").rename(path), (1, 1))
-            digests += [project.digest(path), project.digest(path)]
+            digests += [project.digest(path, path.stat()) for _ in range(2)]
     assert len(set(digests[:4])) == 1 and digests[4] == digests[5] != digests[0]
 
 

@@ -13,7 +13,7 @@ from stoker._batch.names import safe_name
 from stoker._model.batch import Batch, File, NewJob, Program, Work
 from stoker._model.errors import InputError
 
-Digest = Callable[[Path], str]
+Digest = Callable[[Path, os.stat_result], str]
 
 _JSON = msgspec.json.Encoder(order="deterministic")  # sorts the parameters by name
 
@@ -92,7 +92,8 @@ class Plan:
 
 def _file(name: str, path: Path, digest: Digest) -> File:
     try:
-        return File(name, _encodable(str(path.absolute())), digest(path), path.stat().st_size)
+        source, stat = _encodable(str(path.absolute())), path.stat()
+        return File(name, source, digest(path, stat), stat.st_size)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 

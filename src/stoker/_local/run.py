@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -106,13 +107,13 @@ def _digest_aloud(project: Project, display: Display) -> Digest:
     """Reading a data set can take minutes, which must not look like a hang."""
     size_bytes = 0
 
-    def digest(path: Path) -> str:
+    def digest(path: Path, stat: os.stat_result) -> str:
         nonlocal size_bytes
-        before, size_bytes = size_bytes, size_bytes + path.stat().st_size
+        before, size_bytes = size_bytes, size_bytes + stat.st_size
         if before < _MUCH_BYTES <= size_bytes:
             words = "Looking for changes in the batch's files. A large one is read whole the first time."
             display.tell([News(Kind.NOTE, words)])
-        return project.digest(path)
+        return project.digest(path, stat)
 
     return digest
 

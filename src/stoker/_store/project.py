@@ -46,8 +46,7 @@ class Project:
         """Every method that writes is called inside one."""
         return self._db
 
-    def digest(self, path: Path) -> str:
-        stat = path.stat()
+    def digest(self, path: Path, stat: os.stat_result) -> str:
         stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
         large = stat.st_size >= _REMEMBER_FROM_BYTES
         query = "SELECT digest FROM digest WHERE path = ? AND stamp = ?"
