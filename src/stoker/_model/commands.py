@@ -3,8 +3,10 @@
 from msgspec import Struct
 
 from stoker._model.devices import DeviceId
+from stoker._model.lessons import Lesson
+from stoker._model.projects import Ask, Errand, Resource, Standing
 from stoker._model.reasons import Reason
-from stoker._model.work import Outcome, TaskId, Variant
+from stoker._model.work import Outcome, ProjectId, TaskId, Variant
 
 
 class Command(Struct, frozen=True, kw_only=True, tag=True, tag_field="command"):
@@ -16,6 +18,7 @@ class StartTask(Command, frozen=True):
     task: TaskId
     variant: Variant
     cards: tuple[DeviceId, ...]
+    afresh: bool = False  # its checkpoint was made on another model, and is to be thrown away
 
 
 class SuspendTask(Command, frozen=True):
@@ -40,6 +43,14 @@ class CheckDevice(Command, frozen=True):
 
 class ReadDevices(Command, frozen=True):
     """Answered by DevicesChanged."""
+
+
+class ContactProject(Command, frozen=True):
+    """Report all that is ready, and ask for work. Answered by ReplyReceived."""
+
+    project: ProjectId
+    errand: Errand
+    asks: dict[Resource, Ask]
 
 
 class Change(Struct, frozen=True, tag=True, tag_field="change"):
@@ -75,6 +86,22 @@ class CardChanged(Change, frozen=True):
 
 class VariantKeptOff(Change, frozen=True):
     reason: Reason
+
+
+class TaskStalled(Change, frozen=True):
+    """A running task has stopped showing signs of life."""
+
+    task: TaskId
+    reason: Reason
+
+
+class Learnt(Change, frozen=True):
+    lesson: Lesson
+
+
+class StandingChanged(Change, frozen=True):
+    project: ProjectId
+    standing: Standing
 
 
 class Step(Struct, frozen=True):

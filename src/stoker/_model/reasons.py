@@ -195,3 +195,17 @@ class FailedEverywhere(Reason, frozen=True):
 
 class TooManyExcuses(Reason, frozen=True):
     pass
+
+
+class MissedDeadline(Reason, frozen=True):
+    started: bool
+    no_card: bool = False  # the card that it needs never came back
+
+
+class OverRam(Reason, frozen=True):
+    used_bytes: int
+    limit_bytes: int
+
+
+class Withdrawn(Reason, frozen=True):
+    pass

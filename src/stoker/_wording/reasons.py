@@ -27,6 +27,7 @@ _PLAIN: dict[type[r.Reason], str] = {
     r.FailedEverywhere: "it failed wherever it was tried",
     r.TooManyExcuses: "its cards keep going wrong while it runs",
     r.Unverified: "its state is not known yet",
+    r.Withdrawn: "it is no longer wanted",
 }
 _BRIEF = {r.InUse: "in use", **dict.fromkeys((r.Faulty, r.ProbeFailed, r.FailsTasks), "quarantined")}
 
@@ -116,6 +117,12 @@ def _about_task(reason: r.Reason, numbers: Numbers) -> str | None:
             return f"{place([reason.device], numbers)}: {explain(reason.trouble, numbers)}"
         case r.Exited():
             return _exit(reason.exit)
+        case r.MissedDeadline():
+            if reason.no_card:
+                return "its deadline passed with no card that could run it"
+            return "it is far past its deadline" if reason.started else "it was not started by its deadline"
+        case r.OverRam():
+            return f"it uses {text.size(reason.used_bytes)} of RAM, and the limit is {text.size(reason.limit_bytes)}"
         case r.TimedOut():
             return f"timed out after {text.duration(reason.limit_s)}"
     return None

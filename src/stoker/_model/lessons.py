@@ -1,0 +1,22 @@
+"""What results have taught the scheduler about a variant. A client stores these, so they are part of its format."""
+
+from msgspec import Struct
+
+from stoker._model.work import ProjectId, VariantId
+
+
+class Lesson(Struct, frozen=True, kw_only=True):
+    """A later one with the same key replaces it."""
+
+    project: ProjectId
+    variant: VariantId
+    model: str | None  # None is the CPU
+    share: int = 0  # of the card, since tasks that share one run slower
+    successes: int = 0
+    seconds_per_flop: float | None = None  # for each operation of the project's estimate
+    peak_ram_bytes: int | None = None  # over a whole task
+    cpus: int | None = None  # the share of a core that it was seen to use
+
+    @property
+    def key(self) -> str:
+        return f"{self.variant}|{self.model or ''}|{self.share}"
