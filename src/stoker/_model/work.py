@@ -57,7 +57,6 @@ class Assignment(Struct, frozen=True, kw_only=True):
     flops: float  # the project's guess at the variant's speed here
     exact_progress: bool = False  # its fraction can be trusted from the start
     light: bool = False  # it mostly sleeps, so it always runs and takes no core
-    throttled: bool = True  # the user's limit on CPU time applies to it
 
 
 class Hold(StrEnum):
