@@ -8,7 +8,7 @@ from stoker._wording import text
 from stoker._wording.reasons import code, explain
 
 SAMPLES = {int: 2, float: 30.0, str: "a", bool: False, tuple: (8, 6), dict: {"a": r.Paused()}}
-SPECIAL = {"by": ("t",), "cards": ("a",), "trouble": r.Paused(), "exit": Exit(3)}
+SPECIAL = {"errand": "user", "by": ("t",), "cards": ("a",), "trouble": r.Paused(), "exit": Exit(3)}
 
 
 def sample(kind):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from stoker._core import fit, supervision
+from stoker._core.account import Account, Call
 from stoker._core.blame import MOST_EXCUSES, Blame, Option
 from stoker._core.card import Card
 from stoker._core.ledger import Ledger, Run
@@ -20,7 +21,8 @@ from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
-from stoker._model.work import Exit, Outcome, TaskId, Variant
+from stoker._model.projects import CPU, Ask, Errand, Resource, Standing
+from stoker._model.work import Exit, Outcome, ProjectId, TaskId, Variant
 
 # Of the reasons why a card idles, a hold says the most, and one task's past the least.
 _TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2}
@@ -37,6 +39,9 @@ class Host:
         self._announced: dict[DeviceId, r.Reason | None] = {}
         self._strays: set[tuple[TaskId, DeviceId]] = set()
         self._read_as_of = float("-inf")
+        self._accounts: dict[ProjectId, Account] = {}
+        self._entries: dict[TaskId, Entry] = {}
+        self._now = 0.0
         self._arrivals = 0
         self._steps = 0
         self._shutting_down = False
@@ -45,6 +50,7 @@ class Host:
 
     def handle(self, now: float, events: Sequence[e.Event]) -> c.Step:
         self._steps += 1
+        self._now = now
         self._changes, self._commands = [], []
         self._shutting_down |= any(isinstance(event, e.ShutdownAsked) for event in events)
         for event in events:
@@ -57,6 +63,7 @@ class Host:
             self._blame.release_due(now)
             self._start_tasks(now)
             times = [self._move_tasks(now), self._blame.wake_at(now, self._queue.lanes.values())]
+            times += self._call_projects(now)
             times += [card.wake_at() for card in self._ledger.cards.values()]
             times += [supervision.wake_at(run) for run in self._ledger.runs.values() if not (run.stop or run.exit)]
         wake_at = min((time for time in times if time is not None), default=None)
@@ -113,6 +120,44 @@ class Host:
                 return None
         return r.Waiting(refusals)
 
+    def explain_fetch(self, project: ProjectId) -> dict[Resource, r.Reason]:
+        return dict(self._accounts[project].fetch)
+
+    def standing(self, project: ProjectId) -> Standing:
+        return self._accounts[project].standing(self._now)
+
+    def priority(self, project: ProjectId) -> float:
+        return -self._accounts[project].usage_by(self._now)
+
+    def remaining_s(self, task: TaskId) -> float:
+        entry = self._entries.get(task)
+        assignment = entry.task.assignment if entry else None
+        return assignment.flop_estimate / assignment.flops if assignment else 0.0
+
+    def urgent(self, task: TaskId) -> bool:
+        return False
+
+    def idle(self) -> bool:
+        busy = any(a.call or a.errand or a.reports or not a.dry for a in self._accounts.values())
+        return not (busy or self._ledger.runs or self._queue.lanes)
+
+    def _call_projects(self, now: float) -> list[float | None]:
+        times: list[float | None] = []
+        free = {CPU: self._ledger.machine.cores} if not self._queue.lanes else {}
+        for card in self._ledger.cards.values():
+            if not (card.shares or card.closed()):
+                free[card.device.kind] = free.get(card.device.kind, 0) + 1
+        for account in self._accounts.values():
+            backoffs = {name: backoff.until for name, backoff in account.backoffs.items() if backoff.until > now}
+            asks = {name: Ask(seconds=1, instances=count) for name, count in free.items() if name not in backoffs}
+            errand = account.due(now) or (Errand.WORK if asks else None)
+            if errand and not account.unreachable(now):
+                account.call = Call(errand, asks, tuple(account.reports))
+                call = c.ContactProject(account.project.id, errand, asks, reason=r.Calling(errand), cause=self._steps)
+                self._commands.append(call)
+            times += [account.not_before, account.call_at, account.report_at(), *backoffs.values()]
+        return [time for time in times if time and time > now]
+
     def _take_in(self, now: float, event: e.Event) -> None:
         ledger = self._ledger
         match event:
@@ -120,8 +165,31 @@ class Host:
                 self._exited(now, ledger.runs[event.task], event.exit)
             case e.TasksArrived():
                 for task in event.tasks:
+                    if task.id in self._entries:
+                        continue
                     self._arrivals += 1
-                    self._queue.add(Entry(task, self._arrivals, task.last_cards))
+                    entry = Entry(task, self._arrivals, task.last_cards)
+                    if task.assignment:
+                        account = self._accounts[task.assignment.project]
+                        if account.call:
+                            account.call.served.add(task.variants[0].demand.kind or CPU)
+                    if task.hold is None:
+                        self._queue.add(entry)
+                        if task.assignment:
+                            self._entries[task.id] = entry
+            case e.ProjectChanged():
+                account = self._accounts.setdefault(event.project.id, Account(event.project))
+                account.project = event.project
+                if event.standing:
+                    account.restore(event.standing)
+            case e.ProjectRemoved():
+                self._accounts.pop(event.project, None)
+            case e.ContactAsked():
+                self._accounts[event.project].owe(event.errand)
+            case e.ReportReady():
+                self._accounts[event.project].add_report(now, event)
+            case e.ReplyReceived() if event.project in self._accounts:
+                self._accounts[event.project].end_call(now, event)
             case e.DevicesChanged():
                 self._observe(now, event)
             case e.DeviceChecked():

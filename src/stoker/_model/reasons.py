@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from stoker._model.devices import Capability, DeviceId
+from stoker._model.projects import Errand
 from stoker._model.work import Exit, Share, TaskId, VariantId
 
 
@@ -208,4 +209,20 @@ class OverRam(Reason, frozen=True):
 
 
 class Withdrawn(Reason, frozen=True):
+    pass
+
+
+# Whether a project is called, or asked for a resource's work.
+
+
+class Calling(Reason, frozen=True):
+    errand: Errand
+
+
+class Deferred(Reason, frozen=True):
+    until: float
+    failures: int  # with none, the server asked for the delay
+
+
+class BufferFull(Reason, frozen=True):
     pass

@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
@@ -27,6 +27,9 @@ _PLAIN: dict[type[r.Reason], str] = {
     r.FailedEverywhere: "it failed wherever it was tried",
     r.TooManyExcuses: "its cards keep going wrong while it runs",
     r.Unverified: "its state is not known yet",
+    r.Calling: "it is being called",
+    r.Deferred: "calls to it are put off",
+    r.BufferFull: "enough work is queued",
     r.Withdrawn: "it is no longer wanted",
 }
 _BRIEF = {r.InUse: "in use", **dict.fromkeys((r.Faulty, r.ProbeFailed, r.FailsTasks), "quarantined")}
@@ -42,7 +45,7 @@ def place(cards: Iterable[DeviceId], numbers: Numbers) -> str:
     return f"card{'s' if len(names) > 1 else ''} {text.listing(names, most=64)}" if names else "the CPU"
 
 
-def explain(reason: r.Reason, numbers: Numbers) -> str:
+def explain(reason: r.Reason, numbers: Numbers, names: Callable[[str], str] = str) -> str:
     words = _PLAIN.get(type(reason)) or _about_card(reason) or _about_fit(reason) or _about_task(reason, numbers)
     assert words, f"no wording for {reason!r}"
     return words
