@@ -24,7 +24,7 @@ def tables(layout):
         return sorted(db.execute("SELECT name, sql FROM sqlite_master"), key=lambda row: row[0])
 
 
-@pytest.mark.parametrize("version", range(1, len(schema.STEPS) + 1))
+@pytest.mark.parametrize("version", range(1, len(schema.PROJECT.steps) + 1))
 def test_store_of_every_format_opens_whole_and_resumes(stoker, tmp_path, version):
     layout, fresh = Layout(tmp_path / ".stoker"), Layout(tmp_path / "fresh")
     execute(layout, (SAMPLES / f"project-{version}.sql").read_text())
@@ -39,7 +39,7 @@ def test_store_of_every_format_opens_whole_and_resumes(stoker, tmp_path, version
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        (f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = 99", "has format 99"),
+        (f"PRAGMA application_id = {schema.PROJECT.application_id}; PRAGMA user_version = 99", "has format 99"),
         ("CREATE TABLE recipes (name)", "not a stoker project"),
     ],
 )

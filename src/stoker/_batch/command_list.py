@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from stoker._batch.text import read_text
+from stoker._input.text import read_text
 from stoker._model.errors import InputError
 
 _LONGEST_BYTES = 128 << 10  # of one argument, on Linux

@@ -7,8 +7,8 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
-from stoker._batch.hints import no_such_file
 from stoker._batch.scripts import Scripts, is_interpreter
+from stoker._input.hints import no_such_file
 from stoker._model.template import placeholders
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from stoker._batch import files, sweep
-from stoker._batch.hints import no_such_file
 from stoker._batch.placeholders import why_unused
 from stoker._batch.sweep import Axis
 from stoker._batch.table import read_table
 from stoker._batch.toml import Table
+from stoker._input.hints import no_such_file
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from stoker._batch import quantities
-from stoker._batch.hints import did_you_mean
+from stoker._input.hints import did_you_mean
 from stoker._model.devices import APIS
 from stoker._model.work import SLIVER, WHOLE, Demand, Share, Variant
 

@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Iterable, Sequence
 
 from stoker._batch import sweep
-from stoker._batch.hints import closest
 from stoker._batch.sweep import Axis
+from stoker._input.hints import closest
 from stoker._model.template import is_plain, names_in_code, placeholders, unknown_placeholders
 
 

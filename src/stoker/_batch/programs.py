@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from stoker._batch.hints import no_such_file
 from stoker._batch.scripts import is_interpreter, is_script_name
+from stoker._input.hints import no_such_file
 from stoker._model.template import placeholders
 
 

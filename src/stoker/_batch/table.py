@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from stoker._batch.sweep import Axis
-from stoker._batch.text import read_text
+from stoker._input.text import read_text
 from stoker._model.errors import InputError
 
 _DELIMITERS = ",;\t"

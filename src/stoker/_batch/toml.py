@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stoker._batch.hints import did_you_mean
-from stoker._batch.text import read_text
+from stoker._input.hints import did_you_mean
+from stoker._input.text import read_text
 from stoker._model.errors import InputError
 
 T = TypeVar("T")

@@ -34,7 +34,7 @@ class Project:
             raise InputError(f"No batch has been run in {layout.root}. Name the folder of its state with --dir.")
         try:
             with contextlib.closing(sqlite3.connect(_address(layout, create), timeout=30, uri=True)) as db:
-                schema.migrate(db, str(layout.database))
+                schema.migrate(db, str(layout.database), schema.PROJECT)
                 db.execute("PRAGMA synchronous = FULL")
                 db.execute("PRAGMA foreign_keys = ON")
                 yield cls(layout, db)

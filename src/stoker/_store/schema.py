@@ -1,12 +1,18 @@
-"""The tables of the project store. A released step never changes: a new format is one more step."""
+"""The tables of the two stores. A released step never changes: a new format is one more step."""
 
 import sqlite3
+from typing import NamedTuple
 
 from stoker._model.errors import StateError
 
-APPLICATION_ID = 0x73746B70  # "stkp"
 
-STEPS: tuple[tuple[str, ...], ...] = (
+class Schema(NamedTuple):
+    noun: str
+    application_id: int
+    steps: tuple[tuple[str, ...], ...]
+
+
+_PROJECT_STEPS = (
     (
         """CREATE TABLE batch (
             id INTEGER PRIMARY KEY,
@@ -48,27 +54,42 @@ STEPS: tuple[tuple[str, ...], ...] = (
     ),
 )
 
+_CLIENT_STEPS = (
+    (
+        """CREATE TABLE record (
+            owner TEXT NOT NULL,         -- a project's key; empty for the host
+            kind TEXT NOT NULL,
+            key TEXT NOT NULL,
+            body TEXT NOT NULL,          -- JSON
+            UNIQUE (owner, kind, key)
+        )""",
+    ),
+)
 
-def migrate(db: sqlite3.Connection, name: str) -> None:
-    if _version(db, name) == len(STEPS):
+PROJECT = Schema("project", int.from_bytes(b"stkp"), _PROJECT_STEPS)
+CLIENT = Schema("client's store", int.from_bytes(b"stkc"), _CLIENT_STEPS)
+
+
+def migrate(db: sqlite3.Connection, name: str, schema: Schema) -> None:
+    if _version(db, name, schema) == len(schema.steps):
         return
     db.execute("PRAGMA journal_mode = WAL")
     with db:
         db.execute("BEGIN IMMEDIATE")
-        for step in STEPS[_version(db, name) :]:  # read again: another process may have been quicker
+        for step in schema.steps[_version(db, name, schema) :]:  # read again: another process may have been quicker
             for statement in step:
                 db.execute(statement)
-        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {len(STEPS)}")
+        db.execute(f"PRAGMA application_id = {schema.application_id}")
+        db.execute(f"PRAGMA user_version = {len(schema.steps)}")
 
 
-def _version(db: sqlite3.Connection, name: str) -> int:
+def _version(db: sqlite3.Connection, name: str, schema: Schema) -> int:
     application, version, tables = db.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if application != APPLICATION_ID and tables:
-        raise StateError(f"{name} is not a stoker project. Choose another --dir.")
-    if version > len(STEPS):
-        raise StateError(f"{name} has format {version}, and this stoker reads up to {len(STEPS)}. Upgrade stoker.")
+    if application != schema.application_id and tables:
+        raise StateError(f"{name} is not a stoker {schema.noun}. Choose another --dir.")
+    if version > (newest := len(schema.steps)):
+        raise StateError(f"{name} has format {version}, and this stoker reads up to {newest}. Upgrade stoker.")
     return int(version)

@@ -4,7 +4,7 @@ import codecs
 import sys
 from pathlib import Path
 
-from stoker._batch.hints import no_such_file
+from stoker._input.hints import no_such_file
 from stoker._model.errors import InputError
 
 

@@ -1,0 +1,203 @@
+"""Reads and writes BOINC's markup, which only looks like XML.
+
+The reader takes a bare `&`, Latin-1, foreign text, and any number of roots. It never drops an element: one that is not
+closed is left empty, and what follows it stays beside it. Each such flaw is listed, and the caller decides whether it
+matters. Time and memory grow in proportion to the input.
+
+The writer puts each element on a line of its own, since several stock parsers read by line.
+"""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+# These hold other people's text, which runs to the end tag whatever it looks like.
+VERBATIM = frozenset({"stderr_out", "command_line", "message", "body", "description", "terms_of_use", "error_msg"})
+
+_TOKEN = re.compile(r"<(?:(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*+)([\s/][^<>]*+)?>)")
+_SECTION_ENDS = {"!--": "-->", "![CDATA[": "]]>"}
+_SECTION = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:]]>|\Z)", re.DOTALL)
+_ESCAPE = re.compile(r"&(lt|gt|amp|quot|apos);|((?:&#(?:\d{1,7}|x[0-9a-fA-F]{1,6});)++)")
+_NAMED = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
+_ATTRIBUTE = re.compile(r"""\s([\w.:-]++)\s*+=\s*+(["'])(.*?)\2""")
+_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": "&#10;", "\r": "&#13;"})
+
+codecs.register_error("latin1-fallback", lambda e: (e.object[e.start : e.end].decode("latin-1"), e.end))  # type: ignore[attr-defined]
+
+
+class MarkupError(ValueError):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"line {line}: {problem}")
+        self.line = line
+        self.problem = problem
+
+
+class Element:
+    __slots__ = ("_attributes", "_end", "_source", "_start", "children", "closed", "tag")
+
+    def __init__(self, tag: str, source: str, start: int, attributes: str = "") -> None:
+        self.tag = tag
+        self.children: list[Element] = []
+        self.closed = False
+        self._source = source
+        self._attributes = attributes
+        self._start = self._end = start
+
+    @property
+    def line(self) -> int:
+        return self._source.count("\n", 0, self._start) + 1
+
+    @property
+    def raw(self) -> str:
+        """All that stands between its tags."""
+        return self._source[self._start : self._end]
+
+    @property
+    def text(self) -> str:
+        """Its content, trimmed, with escapes read and comments left out."""
+        raw = self.raw
+        if "<!" not in raw:
+            return unescape(raw.strip())
+        parts = _SECTION.split(raw)
+        return "".join((part or "") if i % 2 else unescape(part) for i, part in enumerate(parts)).strip()
+
+    def attribute(self, name: str) -> str | None:
+        return next((unescape(value) for key, _, value in _ATTRIBUTE.findall(self._attributes) if key == name), None)
+
+    def all(self, tag: str) -> list["Element"]:
+        return [child for child in self.children if child.tag == tag]
+
+    def find(self, tag: str) -> "Element | None":
+        """The last child of that name, as it is the last that counts for the stock parsers."""
+        return next((child for child in reversed(self.children) if child.tag == tag), None)
+
+    def get(self, tag: str, default: str = "") -> str:
+        return default if (child := self.find(tag)) is None else child.text
+
+
+class Flaw(NamedTuple):
+    element: Element
+    problem: str
+
+
+class Document(Element):
+    """Its children are the elements at the top."""
+
+    __slots__ = ("flaws",)
+
+    def __init__(self, source: str) -> None:
+        super().__init__("", source, 0)
+        self._end = len(source)
+        self.flaws: list[Flaw] = []
+
+    def root(self, tag: str) -> Element:
+        """The element that must be there, whole."""
+        element = next(iter(self.all(tag)), None)
+        if element is None:
+            raise MarkupError(1, f"there is no <{tag}>")
+        if not element.closed:
+            raise MarkupError(self._source.count("\n") + 1, f"it ends before </{tag}>")
+        return element
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, and Latin-1 for each byte that is not."""
+    return data.decode("utf-8", "latin1-fallback")
+
+
+def parse(source: str | bytes, verbatim: Collection[str] = VERBATIM) -> Document:
+    text = source if isinstance(source, str) else decode(source)
+    document = Document(text)
+    loose = document.children  # elements whose parent is not known yet
+    opened: list[tuple[Element, int]] = []  # each with the place in `loose` of its first child
+    depths: Counter[str] = Counter()
+    unended: set[str] = set()  # verbatim tags with no end tag from here on, which spares looking again
+    position = 0
+    while match := _TOKEN.search(text, position):
+        section, slash, tag, rest = match.groups()
+        position = match.end()
+        if section:
+            end = text.find(_SECTION_ENDS[section], position)
+            if end < 0:
+                document.flaws.append(Flaw(Element("", text, position), f"<{section} is never closed"))
+            position = len(text) if end < 0 else end + 3
+        elif not slash:
+            loose.append(element := Element(tag, text, position, rest or ""))
+            if rest and rest.rstrip().endswith("/"):
+                element.closed = True
+                continue
+            opened.append((element, len(loose)))
+            depths[tag] += 1
+            if tag in verbatim and tag not in unended:
+                end = text.find(f"</{tag}>", position)
+                position = max(position, end)
+                unended |= {tag} if end < 0 else set()
+        elif not depths[tag]:
+            document.flaws.append(Flaw(Element(tag, text, position), f"</{tag}> closes nothing"))
+        else:
+            element, first = _unwind(tag, opened, depths, document.flaws)
+            element.children, element.closed, element._end = loose[first:], True, match.start()
+            del loose[first:]
+    document.flaws += [Flaw(element, f"<{element.tag}> is never closed") for element, _ in opened]
+    document.flaws.sort(key=lambda flaw: flaw.element._start)
+    return document
+
+
+def _unwind(
+    tag: str, opened: list[tuple[Element, int]], depths: Counter[str], flaws: list[Flaw]
+) -> tuple[Element, int]:
+    while True:
+        element, first = opened.pop()
+        depths[element.tag] -= 1
+        if element.tag == tag:
+            return element, first
+        flaws.append(Flaw(element, f"<{element.tag}> is never closed"))
+
+
+def unescape(text: str) -> str:
+    return _ESCAPE.sub(_unescaped, text) if "&" in text else text
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    if match[1]:
+        return _NAMED[match[1]]
+    numbers = [int(n[1:], 16) if n[0] == "x" else int(n) for n in match[2][2:-1].split(";&#")]
+    # BOINC escapes each byte by itself, so that &#195;&#169; is one character.
+    parts = (bytes([n]) if n < 256 else chr(min(n, 0x10FFFF)).encode(errors="replace") for n in numbers)
+    return decode(b"".join(parts))
+
+
+def writable(text: str) -> str:
+    """Without the characters that end a message, or that a strict parser refuses."""
+    return _UNWRITABLE.sub("\ufffd", text)
+
+
+def escape(text: str) -> str:
+    return writable(text).translate(_ESCAPES)
+
+
+def leaf(tag: str, value: str | float | bool | None) -> str:
+    """One line, or nothing for None and False."""
+    if value is None or value is False:
+        return ""
+    if value is True:
+        return f"<{tag}/>\n"
+    text = escape(value) if isinstance(value, str) else f"{value:f}" if isinstance(value, float) else f"{value:d}"
+    return f"<{tag}>{text}</{tag}>\n"
+
+
+def leaves(**values: str | float | bool | None) -> str:
+    return "".join([leaf(tag, value) for tag, value in values.items()])
+
+
+def block(tag: str, *parts: str | Iterable[str]) -> str:
+    """The parts are markup already, in whole lines."""
+    return f"<{tag}>\n{''.join([part if isinstance(part, str) else ''.join(part) for part in parts])}</{tag}>\n"
+
+
+def verbatim(tag: str, text: str) -> str:
+    """Text that is copied as it is, up to the end tag. So it cannot hold that tag."""
+    return block(tag, writable(text).replace(f"</{tag}>", f"&lt;/{tag}>").strip("\r\n") + "\n")

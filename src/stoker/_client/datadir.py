@@ -1,0 +1,35 @@
+"""Where things lie in a BOINC data directory. Apps rely on slots and projects being two levels deep."""
+
+import re
+from pathlib import Path
+
+
+def canonical(url: str) -> str:
+    """A master URL as the stock client spells it."""
+    scheme, _, rest = url.strip().rpartition("://") if "://" in url else ("http", "", url.strip())
+    host, _, path = rest.lstrip("/").partition("/")
+    return f"{scheme.lower()}://{re.sub('/+', '/', f'{host.lower()}/{path}/')}"
+
+
+def project_key(url: str) -> str:
+    """Names a project's folder and files. It is the same for http and https."""
+    return re.sub(r"[^A-Za-z0-9._-]", "_", canonical(url).partition("://")[2]).removesuffix("_")
+
+
+class DataDir:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.database = self.root / "client.db"
+        self.stock_state = self.root / "client_state.xml"
+        self.stock_lock = self.root / "lockfile"
+        self.slots = self.root / "slots"
+
+    def project(self, url: str) -> Path:
+        return self.root / "projects" / project_key(url)
+
+    def slot(self, number: int) -> Path:
+        return self.slots / str(number)
+
+    def about(self, url: str, kind: str, suffix: str = "xml") -> Path:
+        """A project's file at the top, such as its `account`, `statistics` or `job_log`."""
+        return self.root / f"{kind}_{project_key(url)}.{suffix}"

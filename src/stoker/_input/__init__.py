@@ -1,0 +1,1 @@
+"""What all readers of files that people write have in common."""

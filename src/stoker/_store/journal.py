@@ -1,0 +1,71 @@
+"""The client's store: records as JSON in SQLite, each under its owner, its kind and its key."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+
+from stoker._model.errors import StateError
+from stoker._store.schema import CLIENT, migrate
+
+_PUT = "INSERT INTO record VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._changed: dict[tuple[str, str, str], msgspec.Struct | None] = {}
+        self._gone: set[str] = set()
+        os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # it holds account keys
+        with self._clear_errors():
+            self._db = sqlite3.connect(path, isolation_level=None)
+            migrate(self._db, str(path), CLIENT)
+            self._db.execute("PRAGMA synchronous = FULL")
+
+    def load(self, kinds: Mapping[str, type[msgspec.Struct]]) -> Iterator[tuple[str, msgspec.Struct]]:
+        """Each record with its owner, in the order in which they were first put."""
+        decoders = {name: msgspec.json.Decoder(kind) for name, kind in kinds.items()}
+        with self._clear_errors():
+            for owner, kind, body in self._db.execute("SELECT owner, kind, body FROM record ORDER BY rowid"):
+                yield owner, decoders[kind].decode(body)
+
+    def put(self, owner: str, kind: str, key: str, record: msgspec.Struct) -> None:
+        self._changed[owner, kind, key] = record
+
+    def remove(self, owner: str, kind: str, key: str) -> None:
+        self._changed[owner, kind, key] = None
+
+    def remove_owner(self, owner: str) -> None:
+        self._changed = {place: record for place, record in self._changed.items() if place[0] != owner}
+        self._gone.add(owner)
+
+    def commit(self) -> None:
+        """If it fails, nothing is written and all is kept for the next."""
+        if not (self._changed or self._gone):
+            return
+        changes = self._changed.items()
+        with self._clear_errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.executemany("DELETE FROM record WHERE owner = ?", [(owner,) for owner in self._gone])
+            self._db.executemany(
+                "DELETE FROM record WHERE owner = ? AND kind = ? AND key = ?",
+                [place for place, record in changes if record is None],
+            )
+            self._db.executemany(
+                _PUT,
+                [(*place, msgspec.json.encode(record).decode()) for place, record in changes if record is not None],
+            )
+        self._changed, self._gone = {}, set()
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise StateError(f"Cannot use {self._path}: {error}.") from None
