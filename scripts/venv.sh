@@ -17,8 +17,21 @@ apt_install() {
         as_root=(sudo -n)
     fi
     echo "Installing ${missing[*]}"
+    if [[ " ${missing[*]} " == *" boinc-client "* ]]; then
+        keep_boinc_service_off "${as_root[@]}" || return 1
+    fi
     "${as_root[@]}" apt-get update -qq || true
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        -o Dpkg::Options::=--force-confold "${missing[@]}" >/dev/null
+}
+
+# The package would start its service now and at every boot, and the service contacts outside hosts.
+# The arguments are the command that gives root.
+keep_boinc_service_off() {
+    echo "BOINC's service stays off. To use it: systemctl unmask boinc-client, and ENABLED=1 in /etc/default/boinc-client"
+    "$@" mkdir -p /etc/systemd/system /etc/default &&
+        "$@" ln -sb /dev/null /etc/systemd/system/boinc-client.service &&
+        echo 'ENABLED="0"' | "$@" tee -a /etc/default/boinc-client >/dev/null
 }
 
 find_python() {
