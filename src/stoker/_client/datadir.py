@@ -23,9 +23,7 @@ class DataDir:
         self.stock_state = self.root / "client_state.xml"
         self.stock_lock = self.root / "lockfile"
         self.slots = self.root / "slots"
-
-    def project(self, url: str) -> Path:
-        return self.root / "projects" / project_key(url)
+        self.projects = self.root / "projects"
 
     def slot(self, number: int) -> Path:
         return self.slots / str(number)

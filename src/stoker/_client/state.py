@@ -168,7 +168,7 @@ class State(_Holder):
 
     def _project(self, key: str) -> Project:
         if key not in self.projects:
-            self.projects[key] = Project(self._journal, key, self._folder.project(key))
+            self.projects[key] = Project(self._journal, key, self._folder.projects / key)
         return self.projects[key]
 
 
