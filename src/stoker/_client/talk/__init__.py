@@ -1,0 +1,1 @@
+"""Talks to projects: their schedulers, accounts and feeds."""
