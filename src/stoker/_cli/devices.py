@@ -21,7 +21,7 @@ from stoker._cli.common import (
 )
 
 if TYPE_CHECKING:
-    from stoker._local.views import CardView, Devices
+    from stoker._station.views import CardView, Devices
 
 
 @click.command(cls=Command, epilog="stoker devices\nstoker devices drain 1\nstoker devices pause 0 --keep 2h")
@@ -51,8 +51,8 @@ def devices(
 
     CARD is its number, PCI address or the start of its UUID. An order holds for later runs in the same --dir too.
     """
-    from stoker._local import cards
     from stoker._model.events import Order
+    from stoker._station import cards
     from stoker._store import Layout
 
     if action and card is None:

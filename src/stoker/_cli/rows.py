@@ -1,6 +1,6 @@
 """Cells that several commands show in the same way."""
 
-from stoker._local.views import CardView
+from stoker._station.views import CardView
 from stoker._store import Counts
 from stoker._wording import text
 

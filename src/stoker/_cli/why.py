@@ -11,7 +11,8 @@ import click
 from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from stoker._local.views import CardView, JobView, Status
+    from stoker._local.views import JobView, Status
+    from stoker._station.views import CardView
 
 _CARD = re.compile(r"(card|gpu)[ :]?\d+|(GPU|MIG)-[0-9a-f-]+|[0-9a-f:]+:[0-9a-f]{2}\.\d|[\w-]+:\d+", re.IGNORECASE)
 
@@ -26,8 +27,10 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
 
     A job is named by its name, a part of it, or its number. A card is named as `card 0`, or by UUID or PCI address.
     """
-    from stoker._local import cards, history
-    from stoker._local.views import CardView, JobView
+    from stoker._local import history
+    from stoker._local.views import JobView
+    from stoker._station import cards
+    from stoker._station.views import CardView
     from stoker._store import Layout, Project
 
     name, layout = " ".join(subject), Layout(folder)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable
 
 from stoker._local.attempts import Attempt
-from stoker._local.station import Station
 from stoker._local.views import Kind, News
 from stoker._model import commands as c
 from stoker._model import reasons as r
@@ -13,6 +12,7 @@ from stoker._model.batch import JobState
 from stoker._model.events import TasksArrived
 from stoker._model.run_times import RunTimes
 from stoker._model.work import Outcome, Task, TaskId
+from stoker._station.station import Station
 from stoker._store import Job, Project, StoredBatch
 from stoker._wording import reasons as wording
 from stoker._wording import text

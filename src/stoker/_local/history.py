@@ -7,12 +7,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stoker._local.requests import AskStatus, AskWhy, ask
-from stoker._local.views import AttemptView, Failure, JobRow, JobView, Status, Why
+from stoker._local.views import AttemptView, Failure, JobRow, JobView, Status
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError
 from stoker._model.template import arguments
 from stoker._model.work import Outcome
+from stoker._station.requests import AskStatus, AskWhy, ask
+from stoker._station.views import Why
 from stoker._store import Attempt, Job, Project, StoredBatch
 from stoker._wording.text import listing
 

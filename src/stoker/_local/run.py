@@ -11,14 +11,14 @@ from pathlib import Path
 from stoker._batch.plan import Digest, Plan
 from stoker._local import history
 from stoker._local.books import Books
-from stoker._local.orders import read_orders
 from stoker._local.session import Display, Session
-from stoker._local.station import Station
 from stoker._local.views import Kind, News, Summary
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError, StateError
 from stoker._model.events import Preferences
 from stoker._runner import Runner
+from stoker._station.orders import read_orders
+from stoker._station.station import Station
 from stoker._store import Layout, Project, StoredBatch
 from stoker._system.files import Lock
 from stoker._system.orphans import end_orphans

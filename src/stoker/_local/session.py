@@ -1,18 +1,13 @@
 """The event loop of a run: tells the core what happened, stores its changes, and performs its commands."""
 
 import asyncio
-import contextlib
 import signal
 import time
-from collections.abc import Coroutine
 from typing import Protocol
 
-from stoker._local import control
 from stoker._local.attempts import Attempt, Performer
 from stoker._local.books import Books
-from stoker._local.requests import AskDevices, AskStatus, Request
-from stoker._local.station import Station
-from stoker._local.views import Kind, News, RunningJob, Status, WaitingJob
+from stoker._local.views import Kind, News, Status
 from stoker._local.waits import Waits
 from stoker._model import commands as c
 from stoker._model import events as e
@@ -20,6 +15,11 @@ from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
 from stoker._model.work import TaskId
 from stoker._runner import Handle, Runner
+from stoker._station import control
+from stoker._station.inbox import Inbox, catch_signals, wait_for
+from stoker._station.requests import AskDevices, AskStatus, Request
+from stoker._station.station import Station
+from stoker._station.views import RunningJob, WaitingJob
 from stoker._store import Layout
 
 READ_EVERY_S = 1.0
@@ -49,19 +49,16 @@ class Session:
         self._performer = Performer(self._batch, layout, runner, station.cores)
         self._waits = Waits(station, books)
         self._handles: dict[TaskId, Handle] = {}
-        self._events: list[e.Event] = []
-        self._wake = asyncio.Event()
+        self._inbox = Inbox()
         self._wake_at: float | None = None
         self._read_now = asyncio.Event()
-        self._chores: set[asyncio.Task[None]] = set()
-        self._failure: BaseException | None = None
         self._leave_at: float | None = None
 
     async def run(self, preferences: e.Preferences) -> str | None:
         """Returns why no job could run, if so."""
-        self._events += [self._station.read_machine(), e.PreferencesChanged(preferences)]
+        self._inbox.post(self._station.read_machine(), e.PreferencesChanged(preferences))
         if self._uses_cards:
-            self._events += await self._station.discover()
+            self._inbox.post(*await self._station.discover())
         else:
             await self._station.learn_what_to_hide()
         self._step()
@@ -70,10 +67,10 @@ class Session:
         for variant in self._batch.variants:
             if refusal := self._station.host.could_never_run([variant]):
                 self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}.")
-        self._catch_signals()
-        self._spawn(self._watch())
+        catch_signals(self._interrupt)
+        self._inbox.spawn(self._watch())
         if self._display.live:
-            self._spawn(self._show())
+            self._inbox.spawn(self._show())
         try:
             async with control.serving(self._layout.socket, self._answer, lambda w: self._books.say(Kind.NOTE, w)):
                 await self._loop()
@@ -83,26 +80,20 @@ class Session:
 
     async def _loop(self) -> None:
         while True:
-            if self._failure:
-                raise self._failure
-            self._wake.clear()
             if not self.interrupted:
-                self._events.append(self._books.feed())
+                self._inbox.post(self._books.feed())
             self._step()
             if self._books.finished or (self.interrupted and not self._books.attempts):
                 return
             if self._leave_at and time.monotonic() >= self._leave_at:
                 return
             if self._books.hungry and not self.interrupted:
-                await asyncio.sleep(0)
-                continue
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(self._leave_at or self._wake_at):
-                    await self._wake.wait()
+                self._inbox.post()
+            wake_at = self._leave_at or self._wake_at
+            await self._inbox.wait(None if wake_at is None else wake_at - time.monotonic())
 
     def _step(self) -> None:
-        events, self._events = self._events, []
-        step = self._station.host.handle(time.monotonic(), events)
+        step = self._station.host.handle(time.monotonic(), self._inbox.take())
         self._wake_at = step.wake_at
         self._books.record(step)
         for command in step.commands:
@@ -115,7 +106,7 @@ class Session:
         match command:
             case c.StartTask():
                 handle = self._handles[command.task] = self._runner.prepare(command.task)
-                self._spawn(self._attempt(self._books.attempts[command.task], handle))
+                self._inbox.spawn(self._attempt(self._books.attempts[command.task], handle))
             case c.StopTask():
                 self._handles[command.task].stop()
             case c.SuspendTask():
@@ -123,24 +114,9 @@ class Session:
             case c.ResumeTask():
                 self._handles[command.task].resume()
             case c.CheckDevice():
-                self._spawn(self._check(command.device))
+                self._inbox.spawn(self._check(command.device))
             case c.ReadDevices():
                 self._read_now.set()
-
-    def _post(self, *events: e.Event) -> None:
-        self._events += events
-        self._wake.set()
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        def ended(chore: asyncio.Task[None]) -> None:
-            self._chores.discard(chore)
-            if not chore.cancelled() and chore.exception():
-                self._failure = self._failure or chore.exception()
-                self._wake.set()
-
-        chore = asyncio.create_task(work)
-        self._chores.add(chore)
-        chore.add_done_callback(ended)
 
     async def _attempt(self, attempt: Attempt, handle: Handle) -> None:
         try:
@@ -150,25 +126,23 @@ class Session:
                 await asyncio.sleep(1)  # a service manager signals every process, and ours may be about to arrive
         finally:
             del self._handles[handle.task]
-        self._post(e.TaskExited(handle.task, attempt.exit))
+        self._inbox.post(e.TaskExited(handle.task, attempt.exit))
 
     async def _check(self, device: DeviceId) -> None:
-        self._post(await self._station.check(device))
+        self._inbox.post(await self._station.check(device))
 
     async def _watch(self) -> None:
         """Drivers and /proc send no word of a change, so they are read every second."""
         due_at = time.monotonic() + READ_EVERY_S
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(due_at):
-                    await self._read_now.wait()
+            await wait_for(self._read_now, due_at - time.monotonic())
             if time.monotonic() >= due_at:
                 due_at = time.monotonic() + READ_EVERY_S
                 self._layout.check_present()
-                self._post(self._station.read_machine(self._reserved_ram_in_use()))
+                self._inbox.post(self._station.read_machine(self._reserved_ram_in_use()))
             self._read_now.clear()
             if self._uses_cards:
-                self._post(*await self._station.read_devices(self._runner.owners))
+                self._inbox.post(*await self._station.read_devices(self._runner.owners))
 
     def _reserved_ram_in_use(self) -> int:
         """What a task uses beyond its reservation counts as another program's."""
@@ -180,29 +154,19 @@ class Session:
     async def _show(self) -> None:
         while True:
             await asyncio.sleep(SHOW_EVERY_S)
-            await self._caught_up()
+            await self._inbox.caught_up()
             self._display.show(self._status())
-
-    async def _caught_up(self) -> None:
-        """Wait until the core has heard all that has happened."""
-        while self._events:
-            await asyncio.sleep(0)
-
-    def _catch_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if not (number is signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN):  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
 
     def _interrupt(self, number: int) -> None:
         if not self.interrupted:
             self.interrupted = True
             self._books.say(Kind.NOTE, "Stopping the running jobs. Press Ctrl-C again to kill them at once.")
-            self._post(e.ShutdownAsked())
+            self._inbox.post(e.ShutdownAsked())
         elif number == signal.SIGINT:
             for handle in self._handles.values():
                 handle.kill()
             self._leave_at = self._leave_at or time.monotonic() + _AFTER_KILL_S
-            self._wake.set()
+            self._inbox.post()
 
     async def _end_all(self) -> None:
         """After an error, tasks are still running. They get their grace period."""
@@ -210,14 +174,12 @@ class Session:
             handle.stop()
         while self._handles and not self._leave_at:
             await asyncio.sleep(0.05)
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        await self._inbox.close()
 
     async def _answer(self, request: Request) -> object:
         if isinstance(request, AskDevices) and request.order and request.order.device in self._station.devices:
-            self._post(request.order)
-        await self._caught_up()
+            self._inbox.post(request.order)
+        await self._inbox.caught_up()
         if isinstance(request, AskStatus):
             return self._status()
         if isinstance(request, AskDevices):

@@ -7,9 +7,9 @@ When the whole batch stands still, it says so again for each new cause.
 import time
 
 from stoker._local.books import Books
-from stoker._local.station import Station
 from stoker._local.views import Kind
 from stoker._model import reasons as r
+from stoker._station.station import Station
 from stoker._wording.text import waits
 
 _EVERY_S = 0.5

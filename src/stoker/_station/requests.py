@@ -1,4 +1,4 @@
-"""How another command asks a running batch: one line of JSON each way, over a Unix socket in the state directory."""
+"""How another command asks a running batch or client: one line of JSON each way, over a Unix socket."""
 
 import socket
 import time
@@ -34,12 +34,12 @@ Request = AskStatus | AskDevices | AskWhy
 
 
 def ask(layout: Layout, request: Request, answer: type[T]) -> T | None:
-    """Returns None if no batch is running."""
+    """Returns None if nothing is running."""
     give_up_at = time.monotonic() + _PATIENCE_S
     problem: object = "no answer"
     while is_locked(layout.lock):
         if time.monotonic() > give_up_at or isinstance(problem, PermissionError):
-            raise StateError(f"Cannot reach the batch that is running in {layout.root}: {problem}")
+            raise StateError(f"Cannot reach the stoker that is running in {layout.root}: {problem}")
         try:
             if line := _exchange(layout, request):
                 reply = msgspec.json.decode(line)

@@ -1,13 +1,13 @@
-"""The cards as `stoker devices` finds them: through the running batch if there is one, else through the drivers."""
+"""The cards as `stoker devices` finds them: through the running stoker if there is one, else through the drivers."""
 
 import re
 from collections.abc import Mapping
 
-from stoker._local.orders import read_orders, write_order
-from stoker._local.requests import AskDevices, ask
-from stoker._local.views import CardView, Devices
 from stoker._model.errors import InputError
 from stoker._model.events import Order, UserAsked
+from stoker._station.orders import read_orders, write_order
+from stoker._station.requests import AskDevices, ask
+from stoker._station.views import CardView, Devices
 from stoker._store import Layout
 from stoker._wording.text import listing
 
@@ -15,7 +15,7 @@ from stoker._wording.text import listing
 def look(layout: Layout, declared: Mapping[str, int]) -> Devices:
     if running := ask(layout, AskDevices(), Devices):
         return running
-    from stoker._local.station import survey
+    from stoker._station.station import survey
 
     return survey(declared, read_orders(layout))
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 from stoker._core import Host
 from stoker._devices import Monitor, has_sysfs_cards
-from stoker._local.views import CardView, Devices, Why
 from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.devices import Device, DeviceId, Machine, Mode
 from stoker._model.work import TaskId
+from stoker._station.views import CardView, Devices, Why
 from stoker._system import machine
 from stoker._wording import reasons as wording
 from stoker._wording import text
@@ -34,7 +34,13 @@ _STATES: dict[type[r.Reason], str] = {
 
 
 class Station:
-    def __init__(self, declared: Mapping[str, int], orders: Mapping[DeviceId, e.Order]) -> None:
+    def __init__(
+        self,
+        declared: Mapping[str, int],
+        orders: Mapping[DeviceId, e.Order],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.clock = clock
         self.host = Host()
         self.cores = machine.cores()
         self.devices: dict[DeviceId, Device] = {}
@@ -48,7 +54,7 @@ class Station:
         return e.MachineChanged(Machine(self.cores, total, max(0, total - available - ours_bytes)))
 
     async def read_devices(self, owners: Owners) -> list[e.Event]:
-        as_of = time.monotonic()
+        as_of = self.clock()
         inventory = await self._monitor.read()
         self.notes = inventory.notes
         new = [device.id for device in inventory.devices if device.id not in self.devices]

@@ -1,4 +1,4 @@
-"""The running batch's end of `requests`."""
+"""A running batch's or client's end of `requests`."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from stoker._local.requests import Request
+from stoker._station.requests import Request
 from stoker._system.files import socket_address
 
 
@@ -31,7 +31,7 @@ async def serving(
             path.chmod(0o600)  # before it listens, so only this user ever connects
             server = await asyncio.start_unix_server(serve, sock=listener)
         except OSError as error:
-            warn(f"`status`, `why` and `devices` cannot reach this run, as {path} could not be made: {error}")
+            warn(f"`status`, `why` and `devices` cannot reach this stoker, as {path} could not be made: {error}")
         try:
             yield
         finally:
