@@ -6,6 +6,7 @@ from stoker._client.datadir import DataDir
 from stoker._client.log import Log
 from stoker._client.state import State
 from stoker._model.devices import Device, DeviceId
+from stoker._settings.cards import CardNumbers
 from stoker._settings.records import Options, Prefs
 
 
@@ -19,3 +20,4 @@ class Context:
     options: Options = field(default_factory=Options)
     prefs: Prefs = field(default_factory=Prefs)
     devices: dict[DeviceId, Device] = field(default_factory=dict)  # every card that has been seen, as last read
+    numbers: CardNumbers = field(default_factory=CardNumbers)  # updated whenever `devices` is

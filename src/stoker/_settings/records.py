@@ -1,10 +1,16 @@
 """What a volunteer's files say. Fields are named as their tags."""
 
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stoker._wire.records import App, AppVersion, File
+
+T = TypeVar("T")
+
+IDLE_FORMS = ("cpu_usage_limit", "max_ncpus_pct", "suspend_cpu_usage")  # the preferences that have a niu_ form
 
 
 class Problem(Struct, frozen=True):
@@ -15,6 +21,16 @@ class Problem(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: {self.text}"
+
+
+class Reading(Struct, Generic[T], frozen=True):
+    best: T  # what could be read safely, for when there is nothing earlier to keep
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def value(self) -> T | None:
+        """None if there is an error."""
+        return None if any(problem.error for problem in self.problems) else self.best
 
 
 class CardName(Struct, frozen=True, kw_only=True):
@@ -79,7 +95,8 @@ class Options(Struct, kw_only=True):
     fetch_minimal_work: bool = False
     fetch_on_update: bool = False
     http_transfer_timeout: float = 300.0
-    ignored: list[CardName] = []  # by ignore_*_dev
+    ignored: list[CardName] = []  # by ignore_*_dev and ignore_gpu
+    ignored_ttys: list[str] = field(default_factory=list, name="ignore_tty")
     max_event_log_lines: int = 2000
     max_file_xfers: int = 8
     max_file_xfers_per_project: int = 2
@@ -102,24 +119,71 @@ class Options(Struct, kw_only=True):
     frozen_seconds: float = 120.0
     max_cpu_temperature: int | None = None
     heat_limits: list[CardHeat] = field(default_factory=list, name="gpu_temperature")
+    # Without effect, and kept so that a tool which edits the file does not lose them:
+    log_flags: dict[str, bool] = {}
+    others: list[tuple[str, str | float | bool]] = []
+
+
+class Day(Struct, frozen=True, kw_only=True):
+    """A pair of hours that are equal leaves the usual pair in force."""
+
+    day_of_week: int  # 0 is Sunday
+    start_hour: float = 0.0
+    end_hour: float = 0.0
+    net_start_hour: float = 0.0
+    net_end_hour: float = 0.0
 
 
 class Prefs(Struct, kw_only=True):
-    """global_prefs.xml for this host's venue, with the override on top."""
+    """global_prefs.xml for this host's venue, with the override on top. A limit of 0 is no limit."""
 
     source_project: str = ""
     mod_time: float = 0.0
+    battery_charge_min_pct: float = 90.0
+    battery_max_temperature: float = 40.0
+    confirm_before_connecting: bool = True
     cpu_scheduling_period_minutes: float = 60.0
     cpu_usage_limit: float = 100.0
+    daily_xfer_limit_mb: float = 0.0
+    daily_xfer_period_days: int = 0
+    days: list[Day] = field(default_factory=list, name="day_prefs")
     disk_interval: float = 60.0
     disk_max_used_gb: float = 0.0
     disk_max_used_pct: float = 90.0
     disk_min_free_gb: float = 0.1
+    dont_verify_images: bool = False
+    end_hour: float = 0.0
+    hangup_if_dialed: bool = False
+    idle_time_to_run: float = 3.0  # minutes
     leave_apps_in_memory: bool = False
     max_bytes_sec_down: float = 0.0
     max_bytes_sec_up: float = 0.0
+    max_cpus: int = 0
+    max_ncpus_pct: float = 0.0
+    net_end_hour: float = 0.0
+    net_start_hour: float = 0.0
+    network_wifi_only: bool = False
+    # While the computer is not in use. None is the same as while it is.
+    niu_cpu_usage_limit: float | None = None
+    niu_max_ncpus_pct: float | None = None
+    niu_suspend_cpu_usage: float | None = None
+    override_file_present: bool = False
+    ram_max_used_busy_pct: float = 50.0
+    ram_max_used_idle_pct: float = 90.0
+    run_gpu_if_user_active: bool = False
+    run_if_user_active: bool = True
+    run_on_batteries: bool = False
+    start_hour: float = 0.0
+    suspend_cpu_usage: float = 25.0
+    suspend_if_no_recent_input: float = 0.0  # minutes
+    vm_max_used_pct: float = 75.0
     work_buf_additional_days: float = 0.5
     work_buf_min_days: float = 0.1
+
+    def when_idle(self) -> "Prefs":
+        """With the limits that hold while the computer is not in use in the place of the usual ones."""
+        limits = {name: getattr(self, f"niu_{name}") for name in IDLE_FORMS}
+        return replace(self, **{name: limit for name, limit in limits.items() if limit is not None})
 
 
 class CardUse(Struct, frozen=True, kw_only=True):
