@@ -1,0 +1,1 @@
+"""This machine, as projects, apps and tools are told of it."""

@@ -1,0 +1,1 @@
+"""Calls over HTTP, and the files that move by them."""
