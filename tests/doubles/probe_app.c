@@ -2,7 +2,7 @@
  *
  * The job:
  *   --seconds S       its length (default 1, or 600 with --until); it sleeps, so it needs no CPU
- *   --until NAME      end as soon as a file of that name lies beside $PROBE_LOG
+ *   --until NAME      end as soon as a file of that name, or of the task's name, lies beside $PROBE_LOG
  *   --checkpoint S    checkpoint every S seconds (default: when the library says so)
  *   --input NAME      add the logical file NAME to the result, which goes to the logical file "out"
  *   --output-kib K    pad the result with K KiB;  --no-output  write none
@@ -28,8 +28,8 @@
  *   --ignore-quit     stay in a critical section, like an app stuck in a kernel
  *   --ignore-term     log SIGTERM and carry on
  *
- * Each event is a line in the file $PROBE_LOG: start, context, checkpoint, suspended, resumed, trickle, uploaded, term,
- * frozen, error, done, exit.
+ * Each event is a line in the file $PROBE_LOG: start, context, checkpoint, suspended, resumed, trickle, uploaded,
+ * frozen, error, done, exit; and from a stubborn app, quit, abort and term.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -160,10 +160,12 @@ static void *watch(void *) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
-    for (int suspended = 0, logged_terms = 0;; usleep(50000)) {
+    for (int suspended = 0, quit = 0, aborted = 0, logged_terms = 0;; usleep(50000)) {
         BOINC_STATUS status;
         boinc_get_status(&status);
         if (status.suspended != suspended) event((suspended = status.suspended) ? "suspended" : "resumed");
+        if (option("--ignore-quit") && status.quit_request && !quit++) event("quit");
+        if (option("--ignore-quit") && status.abort_request && !aborted++) event("abort");
         if (terms > logged_terms) logged_terms++, event("term");
     }
     return NULL;
@@ -222,12 +224,15 @@ static void checkpoint(double done) {
     boinc_checkpoint_completed();
 }
 
+static bool released(const char *name) {
+    return !access((log_path().substr(0, log_path().rfind('/') + 1) + name).c_str(), F_OK);
+}
+
 static void run(double done, bool troubled) {
     double length = number("--seconds", option("--until") ? 600 : 1), period = number("--checkpoint");
-    string gate = log_path().substr(0, log_path().rfind('/') + 1) + option("--until", "");
     for (double saved = done;;) {
         if (troubled && done >= number("--at")) make_trouble();
-        if (done >= length || (option("--until") && !access(gate.c_str(), F_OK))) return;
+        if (done >= length || (option("--until") && (released(option("--until")) || released(init.result_name)))) return;
         done += work(length - done < 0.1 ? length - done : 0.1);
         boinc_fraction_done(done < length ? done / length : 1);
         read_messages();

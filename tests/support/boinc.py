@@ -183,6 +183,18 @@ class Volunteer:
         """The result elements of get_results, by name."""
         return {result.findtext("name"): result for result in self.rpc("get_results").iter("result")}
 
+    def wait_for_tasks(self, count):
+        """Until that many are ready to run or running."""
+        eventually(lambda: [task.findtext("state") for task in self.tasks().values()].count("2") >= count, "the tasks")
+
+    def wait_for_reason(self, words):
+        """Until some task's scheduler_wait_reason has those words."""
+
+        def reasons():
+            return [task.findtext("scheduler_wait_reason", "") for task in self.tasks().values()]
+
+        eventually(lambda: any(words in reason for reason in reasons()), f"a task that waits with {words!r}")
+
     def notices(self):
         """The title and text of each."""
         found = self.rpc("get_notices", seqno=0).iter("notice")

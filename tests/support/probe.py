@@ -47,7 +47,7 @@ class ProbeLog:
         return self.events(kind, task)
 
     def release(self, name="go"):
-        """Ends the jobs that run `--until` that name, now and from now on."""
+        """Ends the jobs that run `--until` that name, now and from now on. A task's name ends that one job."""
         self.path.with_name(name).touch()
 
     def card(self, context):
@@ -61,6 +61,20 @@ class ProbeLog:
     def busy_cards(self):
         """The card of each context that is open now, sorted."""
         return sorted(self.card(context) for context in self.events("context") if alive(context.pid))
+
+    def wait_until_busy(self, *cards):
+        eventually(lambda: self.busy_cards() == list(cards), f"tasks on exactly the cards {cards}")
+
+    def peak_per_card(self):
+        """The most contexts that each card had at once. An app that is killed cannot say so, and still counts."""
+        now, peak = [], {}
+        for event in self.events():
+            if event.kind == "context":
+                now.append((event.pid, card := self.card(event)))
+                peak[card] = max(peak.get(card, 0), [each for _, each in now].count(card))
+            elif event.kind == "exit":
+                now = [(pid, card) for pid, card in now if pid != event.pid]
+        return peak
 
     def running(self):
         """The start events of the processes that are alive now."""

@@ -5,7 +5,7 @@
     project.damage("download", cut_short(100), name="data")          # serve it, but spoil the answer, once
     project.replace("scheduler", Answer(status=503), times=2)        # do not serve it, and say this
     volunteer.start(project)
-    assert all(report.succeeded for report in project.wait_for_reports(names))
+    project.wait_for_successes(names)
     assert project.output(names[0]).startswith(b"task ")
     assert project.requests[0].wants("NVIDIA").instances == 2
 
@@ -177,6 +177,12 @@ class Project:
         names = [job.name for job in self.jobs] if names is None else names
         eventually(lambda: all(name in self.reports for name in names), f"reports of {names}")
         return [self.reports[name] for name in names]
+
+    def wait_for_successes(self, names=None):
+        """The same, and each must be a success."""
+        reports = self.wait_for_reports(names)
+        assert all(each.succeeded for each in reports), [each.markup for each in reports if not each.succeeded]
+        return reports
 
     def upload_certificate(self, name, max_nbytes):
         return hashlib.sha256(f"{self.key} {name} {max_nbytes}".encode()).hexdigest() + "\n.\n"
