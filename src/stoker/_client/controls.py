@@ -37,6 +37,7 @@ class TaskView(NamedTuple):
     wait_reason: str | None = None  # why it is not running, or not running well
     card_missing: bool = False
     urgent: bool = False
+    postponed: bool = False  # it waits for more than its turn, so the Manager should show the reason as its status
 
 
 class OldResult(NamedTuple):
