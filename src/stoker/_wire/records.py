@@ -146,6 +146,7 @@ class File(Record, kw_only=True):
     xml_signature: Verbatim = ""
     error_msg: str | None = None
     users_own: Annotated[bool, Local] = False  # it was listed in app_info.xml, and so is never deleted
+    signing_key: Annotated[str, Local] = ""  # the key to check its signature with, if the project's has changed since
 
 
 class Result(Record, kw_only=True):
@@ -277,6 +278,8 @@ class Identity(Record, kw_only=True):
     p_iops: float = 1e9
     p_membw: float = 1e9
     p_calculated: float = 0.0
+    state_digests: Annotated[tuple[str, ...], Local] = ()  # of the stock state files that hold nothing new to us
+    handed_back: Annotated[bool, Local] = False  # client_state.xml was written after our last change
 
 
 class RunMode(IntEnum):
