@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _MOST_REDIRECTS = 10
 _KEEP_ALIVE_S = 2.0  # less than servers keep a connection, since a POST is not sent again if it meets a closed one
-_PIECE_BYTES = 1 << 18
+_PIECE_BYTES = 1 << 16
 _SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
 
 
@@ -68,6 +68,9 @@ class Response:
                 await asyncio.sleep(0)
         if unpacker and received and not unpacker.eof:
             raise WebError("the answer was cut short")
+
+    async def whole(self, limit: int) -> bytes:
+        return b"".join([piece async for piece, _ in self.pieces(limit)])
 
     async def _read(self) -> bytes:
         with _causes(self._response.url, self._silence_s):

@@ -60,6 +60,6 @@ class Web:
         exchange = self.open(url, {}, body)
         try:
             async with asyncio.timeout(seconds), exchange as response:
-                return Answer(b"".join([piece async for piece, _ in response.pieces(limit)]), response.date)
+                return Answer(await response.whole(limit), response.date)
         except TimeoutError:
             raise WebError(f"the answer took longer than {seconds:g} s") from None

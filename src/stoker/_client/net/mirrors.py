@@ -1,0 +1,21 @@
+"""Tries a file's addresses in turn. The file is given up only if none of them might do better later."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from stoker._client.net.errors import BadAddress, Refused, WebError
+from stoker._wire.records import Status
+
+
+async def in_turn(urls: Sequence[str], attempt: Callable[[str], Awaitable[None]]) -> None:
+    passing: WebError | None = None
+    refusal: Refused | None = None
+    for url in dict.fromkeys(urls):
+        try:
+            return await attempt(url)
+        except BadAddress as error:
+            refusal = refusal or Refused(str(error), Status.TRANSFER_FAILED)
+        except Refused as error:
+            refusal = refusal or error
+        except WebError as error:
+            passing = passing or error
+    raise passing or refusal or Refused("the project gave no address for it", Status.TRANSFER_FAILED)
