@@ -111,6 +111,10 @@ static cl_int device_info(cl_device_id id, cl_device_info name, size_t room, voi
     case CL_DEVICE_NAME: TEXT(g->vendor == AMD ? "gfx1100" : g->name);
     case CL_DEVICE_BOARD_NAME_AMD: TEXT(g->name);
     case CL_DEVICE_EXTENSIONS: TEXT(flavour->extensions);
+    case CL_DEVICE_VENDOR: TEXT(flavour->maker);
+    case CL_DEVICE_VERSION: TEXT("OpenCL 1.2 fake");
+    case CL_DRIVER_VERSION: TEXT("3581.0");
+    case CL_DEVICE_DOUBLE_FP_CONFIG: VALUE(cl_device_fp_config, g->integrated ? 0 : 63);
     case CL_DEVICE_AVAILABLE: VALUE(cl_bool, CL_TRUE);
     case CL_DEVICE_GLOBAL_MEM_SIZE: VALUE(cl_ulong, g->total - g->reserved);
     case CL_DEVICE_MAX_COMPUTE_UNITS: VALUE(cl_uint, 64);

@@ -62,6 +62,10 @@ class Monitor:
         self._probes.reap()
         return self._roster.inventory()
 
+    def declare(self, declared: Mapping[str, int]) -> None:
+        """Add accelerators. Those declared before stay."""
+        self._roster.declare(declared)
+
     async def check(self, device: DeviceId) -> Checkup:
         """Open and close a context on one device of the last inventory."""
         async with self._check_locks[device], self._check_turns:  # two checks would collide on an exclusive card

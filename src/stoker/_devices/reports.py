@@ -4,9 +4,9 @@ import re
 from typing import TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from stoker._model.devices import Capability, GpuProcess, Mode
+from stoker._model.devices import Capability, CudaFacts, GpuProcess, Mode, OpenClFacts
 
 N = TypeVar("N", int, float)
 
@@ -27,6 +27,9 @@ class Sighting(Struct, frozen=True, kw_only=True):
     vram_bytes: int | None = None
     units: int | None = None
     clock_mhz: int | None = None
+    driver_version: tuple[int, int] | None = None
+    cuda: CudaFacts | None = None
+    opencl: OpenClFacts | None = None
     mode: Mode | None = None
     integrated: bool = False
     partitioned: bool = False  # a card in MIG mode
@@ -70,7 +73,7 @@ def checked_sighting(sighting: Sighting, source: str) -> Sighting:
     digits = uuid_digits(sighting.uuid)
     # Whatever NVML and CUDA call a card is what their mask takes. Other drivers use all 0 or all f for "unknown".
     blank = source not in ("nvml", "cuda") and set(digits) in ({"0"}, {"f"})
-    return replace(
+    sighting = replace(
         sighting,
         source=source,
         uuid=sighting.uuid if len(digits) >= 16 and not blank else None,
@@ -82,6 +85,40 @@ def checked_sighting(sighting: Sighting, source: str) -> Sighting:
         units=within(sighting.units, 1, 1 << 14),
         clock_mhz=within(sighting.clock_mhz, 50, 10_000),
     )
+    return replace(sighting, cuda=_checked_cuda(sighting), opencl=_checked_opencl(sighting))
+
+
+def _checked_cuda(sighting: Sighting) -> CudaFacts | None:
+    if (facts := sighting.cuda) is None:
+        return None
+    figures = {name: _figure(value) for name, value in asdict(facts).items() if isinstance(value, int)}
+    return replace(
+        replace(facts, **figures),
+        cuda_version=within(facts.cuda_version, 1000, 999_999) or 0,
+        clock_khz=facts.clock_khz if sighting.clock_mhz else 0,
+        multiprocessors=sighting.units or 0,
+        largest_block=tuple(map(_figure, facts.largest_block)),
+        largest_grid=tuple(map(_figure, facts.largest_grid)),
+    )
+
+
+def _checked_opencl(sighting: Sighting) -> OpenClFacts | None:
+    if (facts := sighting.opencl) is None:
+        return None
+    checked = {
+        name: _figure(value) if isinstance(value, int) else _printable(value, longest=None) or ""
+        for name, value in asdict(facts).items()
+    }
+    return replace(
+        replace(facts, **checked),
+        global_mem_size=sighting.vram_bytes or 0,
+        max_clock_frequency=sighting.clock_mhz or 0,
+        max_compute_units=sighting.units or 0,
+    )
+
+
+def _figure(value: int) -> int:
+    return within(value, 0, (1 << 31) - 1) or 0
 
 
 def checked_reading(reading: Reading) -> Reading:
@@ -119,5 +156,5 @@ def uuid_digits(uuid: str | None) -> str:
     return re.sub(r"^(gpu|mig)-|-", "", (uuid or "").lower())
 
 
-def _printable(text: str | None) -> str | None:
-    return " ".join("".join(c if c.isprintable() else " " for c in text or "").split())[:96] or None
+def _printable(text: str | None, longest: int | None = 96) -> str | None:
+    return " ".join("".join(c if c.isprintable() else " " for c in text or "").split())[:longest] or None

@@ -15,12 +15,15 @@ _PARTITIONED = "it has been put into MIG mode"
 
 class Roster:
     def __init__(self, declared: Mapping[str, int], environ: Mapping[str, str]) -> None:
-        self._undealt = dict(declared)
+        self._declared = dict(declared)
         self._bounds = Bounds(environ)
         self._cards: dict[DeviceId, Card] = {}  # as the last survey left them
         self._latest: dict[DeviceId, Device] = {}  # with the last reading on top
         self._notes: tuple[str, ...] = ()
         self.unsettled = False  # something is amiss that only another survey can see mended
+
+    def declare(self, declared: Mapping[str, int]) -> None:
+        self._declared = dict(declared)
 
     def card(self, device: DeviceId) -> Card | None:
         card = self._cards.get(device)
@@ -44,7 +47,6 @@ class Roster:
         for device, card in self._cards.items():
             if device not in seen and not card.device.declared:
                 self._cards[device] = _missing(card, survey, device in split)
-        self._deal_declared()
         self._bounds.update(list(self._cards.values()), survey.cuda.count)
         for device, card in self._cards.items():
             hidden_by = None if card.device.declared else self._bounds.hidden_by(card.device)
@@ -54,6 +56,7 @@ class Roster:
         self.unsettled = patchy or _nvidia_unsettled(survey) or any(_wants_watching(c) for c in self._cards.values())
 
     def take_readings(self, readings: Mapping[tuple[str, str], Reading]) -> None:
+        self._deal_declared()
         for device, card in self._cards.items():
             reading = readings.get(card.follow) if card.follow else None
             self._latest[device] = _with_reading(card.device, reading, self._latest[device])
@@ -65,7 +68,7 @@ class Roster:
             name = f"{new.id}#{len(self._cards)}" if new.id in self._cards else new.id
             new = replace(new, id=name, number=len(self._cards))
         else:
-            kept = ("uuid", "pci", "capability", "peak_flops", "vram_bytes")
+            kept = ("uuid", "pci", "capability", "peak_flops", "driver_version", "cuda", "opencl", "vram_bytes")
             facts = {name: getattr(new, name) or getattr(old.device, name) for name in kept}
             apis = old.device.apis | new.apis if patchy or new.fault else new.apis
             new = replace(new, id=old.device.id, number=old.device.number, apis=apis, **facts)
@@ -75,12 +78,12 @@ class Roster:
 
     def _deal_declared(self) -> None:
         """After the first survey, so that the cards get the low numbers."""
-        for kind, count in self._undealt.items():
+        for kind, count in self._declared.items():
             for index in range(count):
-                name, number = f"{kind}:{index}", len(self._cards)
-                device = Device(id=name, number=number, kind=kind, model=kind, declared=True, apis={kind: index})
-                self._cards[name] = Card(device)
-        self._undealt = {}
+                if (name := f"{kind}:{index}") not in self._cards:
+                    number = len(self._cards)
+                    device = Device(id=name, number=number, kind=kind, model=kind, declared=True, apis={kind: index})
+                    self._cards[name], self._latest[name] = Card(device), device
 
 
 def _same(old: Device, new: Device) -> bool:

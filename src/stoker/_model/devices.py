@@ -24,6 +24,47 @@ class GpuProcess(Struct, frozen=True):
     used_bytes: int | None
 
 
+class CudaFacts(Struct, frozen=True, kw_only=True):
+    """What CUDA says of a card, for projects that choose a program by it. 0 means that it did not say."""
+
+    cuda_version: int = 0  # 12.4 is 12040
+    clock_khz: int = 0
+    multiprocessors: int = 0
+    warp_size: int = 0
+    threads_per_block: int = 0
+    registers_per_block: int = 0
+    shared_bytes_per_block: int = 0
+    constant_bytes: int = 0
+    pitch_bytes: int = 0
+    texture_alignment: int = 0
+    overlap: int = 0
+    largest_block: tuple[int, int, int] = (0, 0, 0)
+    largest_grid: tuple[int, int, int] = (0, 0, 0)
+
+
+class OpenClFacts(Struct, frozen=True, kw_only=True):
+    """The same from OpenCL, by the names of its queries."""
+
+    vendor: str = ""
+    vendor_id: int = 0
+    half_fp_config: int = 0
+    single_fp_config: int = 0
+    double_fp_config: int = 0
+    endian_little: int = 0
+    execution_capabilities: int = 0
+    extensions: str = ""
+    global_mem_size: int = 0
+    local_mem_size: int = 0
+    max_clock_frequency: int = 0
+    max_compute_units: int = 0
+    amd_simd_per_compute_unit: int = 0
+    amd_simd_width: int = 0
+    amd_simd_instruction_width: int = 0
+    opencl_platform_version: str = ""
+    opencl_device_version: str = ""
+    opencl_driver_version: str = ""
+
+
 class Device(Struct, frozen=True, kw_only=True):
     """One physical card, MIG instance or declared accelerator. None means that no driver told us."""
 
@@ -37,6 +78,9 @@ class Device(Struct, frozen=True, kw_only=True):
     apis: dict[str, int] = {}  # its number in each of APIS that lists it, and in "nvml"
     capability: Capability | None = None
     peak_flops: float | None = None  # a guess from the driver's figures, good only for ranking cards
+    driver_version: tuple[int, int] | None = None  # NVIDIA's
+    cuda: CudaFacts | None = None
+    opencl: OpenClFacts | None = None
     integrated: bool = False  # an AMD or Intel GPU that is part of the processor
     mig_parent: str | None = None  # for a MIG instance, the UUID of the card that holds it
     vram_bytes: int | None = None

@@ -10,6 +10,18 @@ _OUT_OF_MEMORY, _NOT_FOUND = 2, 500
 _REFUSALS = (46, 101, 216)  # what drivers of different ages say of an exclusive card that is taken
 _CLOCK_KHZ, _MULTIPROCESSORS, _COMPUTE_MODE, _MAJOR, _MINOR = 13, 16, 20, 75, 76
 _PCI_DOMAIN, _PCI_BUS, _PCI_DEVICE = 50, 33, 34
+_BLOCK_SIDES, _GRID_SIDES = (2, 3, 4), (5, 6, 7)
+_FIGURES = {
+    "threads_per_block": 1,
+    "shared_bytes_per_block": 8,
+    "constant_bytes": 9,
+    "warp_size": 10,
+    "pitch_bytes": 11,
+    "registers_per_block": 12,
+    "clock_khz": _CLOCK_KHZ,
+    "texture_alignment": 14,
+    "overlap": 15,
+}
 _MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 
 
@@ -41,6 +53,7 @@ class Cuda(Backend):
             "vram_bytes": None if self._call("cuDeviceTotalMem_v2", byref(total), device) else total.value,
             "units": self._attribute(device, _MULTIPROCESSORS),
             "clock_mhz": clock_khz and clock_khz // 1000,
+            "cuda": self._details(device),
             "mode": self._mode(device),
         }
         if not facts["uuid"] and not facts["pci"]:
@@ -57,6 +70,14 @@ class Cuda(Backend):
         self._require("cuCtxSynchronize")
         self._require("cuCtxDestroy_v2", context)
         return {"health": "ok"}
+
+    def _details(self, device: c_int) -> Facts:
+        version = c_int()
+        return {
+            "cuda_version": 0 if self._call("cuDriverGetVersion", byref(version)) else version.value,
+            "largest_block": [self._attribute(device, side) or 0 for side in _BLOCK_SIDES],
+            "largest_grid": [self._attribute(device, side) or 0 for side in _GRID_SIDES],
+        } | {name: self._attribute(device, attribute) or 0 for name, attribute in _FIGURES.items()}
 
     def _explain_refusal(self, device: c_int, status: int) -> Facts:
         mode = self._mode(device)

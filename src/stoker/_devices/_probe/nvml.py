@@ -1,6 +1,7 @@
 """NVML, through nvidia-ml-py. A card is followed by the key "INDEX UUID"; a MIG instance has its card's index."""
 
 import ctypes
+import re
 
 import pynvml
 
@@ -66,7 +67,13 @@ def _describe(handle: object, index: int) -> Facts:
         "uuid": uuid,
         "follow": f"{index} {uuid}",
         "model": _optional("nvmlDeviceGetName", handle),
+        "driver_version": _driver_version(),
     }
+
+
+def _driver_version() -> tuple[int, int] | None:
+    match = re.match(r"(\d{1,4})\.(\d{1,4})", str(_optional("nvmlSystemGetDriverVersion")))
+    return (int(match[1]), int(match[2])) if match else None
 
 
 def _instances(card: object) -> list[object]:

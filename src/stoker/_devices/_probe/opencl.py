@@ -16,6 +16,18 @@ _AVAILABLE, _NAME, _EXTENSIONS, _UNIFIED_MEMORY = 0x1027, 0x102B, 0x1030, 0x1035
 _UUID_KHR, _PCI_KHR = 0x106A, 0x410F
 _MAJOR_NV, _MINOR_NV, _BUS_NV, _SLOT_NV, _DOMAIN_NV = 0x4000, 0x4001, 0x4008, 0x4009, 0x400A
 _TOPOLOGY_AMD, _BOARD_NAME_AMD = 0x4037, 0x4038
+_PLATFORM_VERSION = 0x0901
+_TEXTS = {"vendor": 0x102C, "opencl_driver_version": 0x102D, "opencl_device_version": 0x102F, "extensions": _EXTENSIONS}
+_FIGURES = {
+    "vendor_id": _VENDOR_ID,
+    "single_fp_config": 0x101B,
+    "local_mem_size": 0x1023,
+    "endian_little": 0x1026,
+    "execution_capabilities": 0x1029,
+    "double_fp_config": 0x1032,
+    "half_fp_config": 0x1033,
+}
+_FIGURES_AMD = {"amd_simd_per_compute_unit": 0x4040, "amd_simd_width": 0x4041, "amd_simd_instruction_width": 0x4042}
 _VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
 _PLATFORM_VENDORS = {"nvidia": "NVIDIA", "amd": "Advanced Micro Devices", "intel": "Intel"}
 _MOST = 256
@@ -61,6 +73,7 @@ class OpenCl(Backend):
             "vram_bytes": self._number(device, _MEMORY),
             "units": self._number(device, _UNITS),
             "clock_mhz": self._number(device, _CLOCK_MHZ),
+            "opencl": self._details(platform, device, extensions),
             "integrated": vendor != "nvidia" and bool(self._number(device, _UNIFIED_MEMORY)),
             "fault": "OpenCL says that it is not available" if self._number(device, _AVAILABLE) == 0 else None,
         }
@@ -83,6 +96,14 @@ class OpenCl(Backend):
         self._library.clReleaseCommandQueue(queue)
         self._library.clReleaseContext(context)
         return _failure("clFinish", finished) if finished else {"health": "ok"}
+
+    def _details(self, platform: c_void_p, device: c_void_p, extensions: list[str]) -> Facts:
+        figures = _FIGURES | (_FIGURES_AMD if "cl_amd_device_attribute_query" in extensions else {})
+        return {
+            "opencl_platform_version": _text(self._info(platform, _PLATFORM_VERSION, "clGetPlatformInfo")),
+            **{name: _text(self._info(device, query)) for name, query in _TEXTS.items()},
+            **{name: self._number(device, query) or 0 for name, query in figures.items()},
+        }
 
     def _pci(self, device: c_void_p, extensions: list[str]) -> str | None:
         if "cl_khr_pci_bus_info" in extensions and len(raw := self._info(device, _PCI_KHR)) == 16:
