@@ -1,0 +1,99 @@
+"""One tool's connection: its requests in turn, and its login. It is closed at the second refusal."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+
+from stoker._abi.markup import Element, block, leaf, parse
+from stoker._client.rpc import http, operations
+from stoker._client.rpc.access import Access
+from stoker._client.rpc.session import Session
+from stoker._client.rpc.text import error
+
+REQUEST_BYTES = 100_000
+
+_END = b"\x03"
+_SEND_S = 60.0
+_UNAUTHORIZED = "<unauthorized/>\n"
+
+
+class Connection:
+    def __init__(self, session: Session, access: Access, writer: asyncio.StreamWriter, local: bool) -> None:
+        self.logged_in = local and not access.needs_login
+        self.heard_at = time.monotonic()
+        self._session = session
+        self._access = access
+        self._writer = writer
+        self._local = local
+        self._nonce: str | None = None
+        self._refused = False
+        self._closing = False
+
+    async def serve(self, reader: asyncio.StreamReader) -> None:
+        try:
+            with contextlib.suppress(OSError, asyncio.IncompleteReadError):
+                await self._converse(reader)
+        finally:
+            self._session.close()
+
+    async def _converse(self, reader: asyncio.StreamReader) -> None:
+        first = await reader.readexactly(1)
+        try:
+            if first.isupper():  # a method of HTTP; nothing that follows is ever read as a plain request
+                await self._send(await self._answer_post(reader, first))
+                return
+            while not self._closing:
+                request, first = first + await reader.readuntil(_END), b""
+                await self._send((await self._answer(request[:-1])).encode() + _END)
+                await asyncio.sleep(0)  # requests that were sent ahead must not hold up the loop
+        except asyncio.LimitOverrunError:
+            await self._send(_reply(error(f"The request is longer than {REQUEST_BYTES:,} bytes")).encode() + _END)
+
+    async def _send(self, data: bytes) -> None:
+        self._writer.write(data)
+        async with asyncio.timeout(_SEND_S):
+            await self._writer.drain()
+
+    async def _answer_post(self, reader: asyncio.StreamReader, first: bytes) -> bytes:
+        try:
+            post = await http.read_post(reader, first, REQUEST_BYTES)
+        except http.Refused as refusal:
+            return refusal.response
+        self.logged_in |= self._access.is_signed(post.headers, post.body)
+        return http.response(await self._answer(post.body))
+
+    async def _answer(self, data: bytes) -> str:
+        self.heard_at = time.monotonic()
+        root = parse(data).find("boinc_gui_rpc_request")
+        if root is None or not root.closed:
+            self._closing = True
+            return _reply(error("A request must be wrapped in <boinc_gui_rpc_request>"))
+        if not root.children:
+            return _reply(error("The request names no operation"))
+        return _reply(await self._perform(root.children[0]))
+
+    async def _perform(self, request: Element) -> str:
+        if request.tag == "auth1":
+            self._nonce = secrets.token_hex(16)
+            return leaf("nonce", self._nonce)
+        if request.tag == "auth2":
+            return self._log_in(request.get("nonce_hash"))
+        if request.tag == "get_auth_id":
+            return self._access.new_signer()
+        if self.logged_in or (self._local and request.tag in operations.OPEN):
+            return await operations.perform(self._session, request)
+        self._closing, self._refused = self._refused, True
+        return _UNAUTHORIZED
+
+    def _log_in(self, digest: str) -> str:
+        nonce, self._nonce = self._nonce, None
+        if nonce and self._access.proves(digest, nonce):
+            self.logged_in = True
+            return "<authorized/>\n"
+        self._closing = True  # one guess to a connection
+        return _UNAUTHORIZED
+
+
+def _reply(body: str) -> str:
+    return block("boinc_gui_rpc_reply", body)

@@ -1,0 +1,179 @@
+"""Results, and the apps and workunits behind them. Tools ask for thousands every second, so these are written directly.
+
+Every waiting task has a `scheduler_wait_reason`. The Manager shows it only with `scheduler_wait`, and then as
+"Postponed: ...", so a task that just waits for its turn goes without that flag and stays "Ready to start".
+"""
+
+import functools
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from stoker._abi.markup import block, leaves
+from stoker._client.controls import TaskView
+from stoker._client.rpc.session import Session
+from stoker._client.rpc.text import FIELD_BYTES, bounded, fitted
+from stoker._client.state import Project
+from stoker._model.work import Progress
+from stoker._wire import codec
+from stoker._wire.records import ActiveTask, App, AppVersion, FileRef, Result, VersionKey, Workunit, resource_of
+
+_VENDORS = {"nvidia": "NVIDIA GPU", "amd": "AMD/ATI GPU", "intel": "Intel GPU"}
+_NO_PROCESS, _RUNNING, _ABORTING, _QUITTING, _SUSPENDED = 0, 1, 5, 8, 9
+_PREEMPTED, _SCHEDULED = 1, 2
+
+_common = functools.lru_cache(maxsize=1024)(fitted)  # for text that many tasks share
+
+Viewed = list[tuple[Result, TaskView]]
+
+
+def viewed(session: Session, project: Project, active_only: bool = False) -> Viewed:
+    names = project.active if active_only else project.results
+    view = session.controls.view
+    return [(result, view(project, result)) for name in names if (result := project.results.get(name))]
+
+
+def is_running(view: TaskView) -> bool:
+    return view.live is not None and not (view.live.suspended or view.live.quitting or view.live.aborting)
+
+
+def results_markup(session: Session, project: Project, tasks: Viewed) -> str:
+    offline = session.controls.activity.network is not None
+    kinds = [device.kind for device in session.context.devices.values()]
+    return "".join([_result(project, result, view, offline, kinds) for result, view in tasks])
+
+
+def work_markup(project: Project, tasks: Viewed) -> str:
+    """What the results refer to. The Manager hides a result whose app or version is not here, so none is left out."""
+    versions = dict(project.versions)
+    used: dict[tuple[str, str, int, str], AppVersion | None] = {}
+    for result, view in tasks:
+        if workunit := project.workunits.get(result.wu_name):
+            used[workunit.app_name, result.platform, result.version_num, result.plan_class] = view.version
+    for fields, version in used.items():
+        key = VersionKey(*fields)
+        versions[key] = replace(version or versions.get(key) or AppVersion(app_name=""), **key._asdict())
+    apps = {key.app_name: App(name=key.app_name) for key in versions} | project.apps
+    shared = [*map(_app, apps.values()), *(codec.write("app_version", version) for version in versions.values())]
+    return bounded("".join(shared)) + "".join(map(_workunit, project.workunits.values()))
+
+
+def _app(app: App) -> str:
+    name = app.user_friendly_name or app.name
+    return block("app", leaves(name=app.name, user_friendly_name=name, non_cpu_intensive=int(app.non_cpu_intensive)))
+
+
+def _workunit(workunit: Workunit) -> str:
+    command = f"<command_line>{fitted(workunit.command_line)}</command_line>\n" if workunit.command_line else ""
+    return (
+        f"<workunit>\n<name>{fitted(workunit.name)}</name>\n"
+        f"<app_name>{_common(workunit.app_name)}</app_name>\n"
+        f"<version_num>{workunit.version_num}</version_num>\n"
+        f"<rsc_fpops_est>{workunit.rsc_fpops_est:f}</rsc_fpops_est>\n"
+        f"<rsc_fpops_bound>{workunit.rsc_fpops_bound:f}</rsc_fpops_bound>\n"
+        f"<rsc_memory_bound>{workunit.rsc_memory_bound:f}</rsc_memory_bound>\n"
+        f"<rsc_disk_bound>{workunit.rsc_disk_bound:f}</rsc_disk_bound>\n"
+        f"{command}{''.join(map(_file_ref, workunit.files))}</workunit>\n"
+    )
+
+
+def _file_ref(ref: FileRef) -> str:
+    opened = f"<open_name>{_common(ref.open_name)}</open_name>\n" if ref.open_name else ""
+    copied = "<copy_file/>\n" if ref.copy_file else ""
+    return f"<file_ref>\n<file_name>{fitted(ref.file_name)}</file_name>\n{opened}{copied}</file_ref>\n"
+
+
+def _result(project: Project, result: Result, view: TaskView, offline: bool, kinds: list[str]) -> str:
+    active = project.active.get(result.name)
+    return (
+        f"<result>\n<name>{fitted(result.name)}</name>\n"
+        f"<wu_name>{fitted(result.wu_name)}</wu_name>\n"
+        f"<platform>{_common(result.platform)}</platform>\n"
+        f"<version_num>{result.version_num}</version_num>\n"
+        f"<plan_class>{_common(result.plan_class)}</plan_class>\n"
+        f"<project_url>{_common(project.url)}</project_url>\n"
+        f"<final_cpu_time>{result.final_cpu_time:f}</final_cpu_time>\n"
+        f"<final_elapsed_time>{result.final_elapsed_time:f}</final_elapsed_time>\n"
+        f"<exit_status>{result.exit_status:d}</exit_status>\n"
+        f"<state>{result.state:d}</state>\n"
+        f"<report_deadline>{result.report_deadline:f}</report_deadline>\n"
+        f"<received_time>{result.received_time:f}</received_time>\n"
+        f"<estimated_cpu_time_remaining>{view.remaining_s:f}</estimated_cpu_time_remaining>\n"
+        f"{''.join(_flags(project, result, view, offline))}"
+        f"{_active_task(result, active, view) if active else ''}"
+        f"{_resources(view, kinds)}</result>\n"
+    )
+
+
+def _flags(project: Project, result: Result, view: TaskView, offline: bool) -> Iterable[str]:
+    if result.ready_to_report:
+        yield "<ready_to_report/>\n"
+    if result.completed_time:
+        yield f"<completed_time>{result.completed_time:f}</completed_time>\n"
+    if result.suspended_via_gui:
+        yield "<suspended_via_gui/>\n"
+    if project.facts.suspended_via_gui:
+        yield "<project_suspended_via_gui/>\n"
+    if result.report_immediately:
+        yield "<report_immediately/>\n"
+    if view.urgent:
+        yield "<edf_scheduled/>\n"
+    if view.card_missing:
+        yield "<coproc_missing/>\n"
+    if view.postponed and not (result.suspended_via_gui or project.facts.suspended_via_gui):
+        yield "<scheduler_wait/>\n"
+    if view.wait_reason:
+        yield f"<scheduler_wait_reason>{_common(view.wait_reason, FIELD_BYTES)}</scheduler_wait_reason>\n"
+    if offline and view.version and view.version.needs_network:
+        yield "<network_wait/>\n"
+
+
+def _active_task(result: Result, active: ActiveTask, view: TaskView) -> str:
+    live = view.live
+    saved = Progress(
+        fraction=active.checkpoint_fraction_done,
+        elapsed_s=active.checkpoint_elapsed_time,
+        cpu_s=active.checkpoint_cpu_time,
+    )
+    progress = live.progress if live else saved
+    fields = leaves(
+        active_task_state=_process_state(view),
+        app_version_num=result.version_num,
+        slot=active.slot,
+        pid=live.pid if live else 0,
+        scheduler_state=_SCHEDULED if is_running(view) else _PREEMPTED,
+        checkpoint_cpu_time=live.checkpoint_cpu_s if live else saved.cpu_s,
+        fraction_done=progress.fraction,
+        current_cpu_time=progress.cpu_s,
+        elapsed_time=progress.elapsed_s,
+        swap_size=float(live.virtual_bytes if live else 0),
+        virtual_size=float(live.virtual_bytes if live else 0),
+        working_set_size=float(progress.ram_bytes),
+        working_set_size_smoothed=float(progress.ram_bytes),
+        page_fault_rate=0.0,
+        bytes_sent=live.bytes_sent if live else 0.0,
+        bytes_received=live.bytes_received if live else 0.0,
+        progress_rate=progress.fraction / progress.elapsed_s if progress.elapsed_s > 0 else None,
+        web_graphics_url=(live and live.web_graphics_url) or None,
+        remote_desktop_addr=(live and live.remote_desktop_addr) or None,
+    )
+    return block("active_task", fields)
+
+
+def _process_state(view: TaskView) -> int:
+    if (live := view.live) is None:
+        return _NO_PROCESS
+    return _ABORTING if live.aborting else _QUITTING if live.quitting else _SUSPENDED if live.suspended else _RUNNING
+
+
+def _resources(view: TaskView, kinds: list[str]) -> str:
+    """Tools search this text for "GPU" and "(device 0)", so it is worded as the stock client's."""
+    if (version := view.version) is None or (version.coproc is None and version.avg_ncpus == 1):
+        return ""
+    text = f"{version.avg_ncpus:.3g} {'CPU' if version.avg_ncpus == 1 else 'CPUs'}"
+    if use := version.coproc:
+        kind = resource_of(use.type)
+        text += f" + {use.count:.3g} {_VENDORS.get(kind, kind)}{'' if use.count == 1 else 's'}"
+        if view.device_nums and kinds.count(kind) > 1:
+            text += f" (device{'s' if view.device_nums[1:] else ''} {', '.join(map(str, view.device_nums))})"
+    return f"<resources>{_common(text, FIELD_BYTES)}</resources>\n"
