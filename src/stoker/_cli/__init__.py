@@ -7,7 +7,7 @@ import sys
 import click
 
 from stoker import __version__
-from stoker._cli import devices, logs, results, run, status, why
+from stoker._cli import client, devices, logs, results, run, status, why
 from stoker._cli.common import Command, say
 from stoker._model.errors import InputError, StateError
 
@@ -32,7 +32,16 @@ class _Stoker(click.Group, Command):
 
 @click.group(
     cls=_Stoker,
-    commands=[run.run, status.status, why.why, logs.logs, results.results, devices.devices],
+    commands=[
+        run.run,
+        client.client,
+        client.handback,
+        status.status,
+        why.why,
+        logs.logs,
+        results.results,
+        devices.devices,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="stoker run --gpus 0.5 --each lr=0.1,0.01 --each seed=1..3 -- python train.py {lr} {seed}",
 )

@@ -53,12 +53,26 @@ def _declarations(ctx: click.Context, param: click.Parameter, values: Sequence[s
     return declared
 
 
+def is_client(folder: Path) -> bool:
+    from stoker._store import Layout
+
+    return Layout(folder).client_database.exists()
+
+
+def _state_folder(ctx: click.Context, param: click.Parameter, folder: Path) -> Path:
+    """In a client's data directory, --dir can be left out."""
+    if ctx.get_parameter_source("folder") is click.core.ParameterSource.DEFAULT and ctx.command.name != "run":
+        return Path() if not folder.exists() and is_client(Path()) else folder
+    return folder
+
+
 dir_option = click.option(
     "--dir",
     "folder",
     type=click.Path(path_type=Path, file_okay=False),
     default=DEFAULT_DIR,
     show_default=True,
+    callback=_state_folder,
     help="Where the state lives.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")

@@ -81,7 +81,7 @@ def _say_order(action: str, card: CardView, keep_s: float, running: bool, folder
     elif card.jobs and action == "drain":
         say(f"Still to finish on it: {text.listing(card.jobs)}.")
     if not running:
-        say(f"No batch is using the cards from {folder}. This holds for the next one that runs there.")
+        say(f"No batch is using the cards from {folder}. This holds for whatever runs there next.")
 
 
 def _say_devices(found: Devices) -> None:

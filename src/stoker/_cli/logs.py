@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json
+from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json
 from stoker._model.errors import InputError
 
 
@@ -36,6 +36,9 @@ def logs(
 
     if follow and as_json:
         raise InputError("--follow prints as the job runs, so it cannot go with --json.")
+    if is_client(folder):
+        _say_app_log(folder, name, only == "stdout", follow, as_json)
+        return
     layout = Layout(folder)
     with Project.open(layout) as project:
         job = history.find_job(project, history.find_batch(project, batch), name)
@@ -58,6 +61,29 @@ def logs(
                 list(paths.values()),
                 lambda: follow and is_locked(layout.lock) and not project.attempts(job.id)[number - 1].outcome,
             )
+
+
+def _say_app_log(folder: Path, text: str, stdout_only: bool, follow: bool, as_json: bool) -> None:
+    from stoker._client import inquiry
+
+    if stdout_only:
+        raise InputError("A BOINC app's standard output is not kept. Leave out --stdout.")
+    name, path, report = inquiry.stderr(folder, text)
+    if as_json:
+        written = path.read_bytes().decode(errors="replace") if path and path.exists() else report
+        say_json({"job": name, "attempt": None, "stdout": "", "stderr": written})
+    elif path:
+        first = _inode(path)  # the slot goes to another task when this one ends
+        _copy([path], lambda: follow and first is not None and _inode(path) == first)
+    else:
+        say(report or f"{name} has not started yet.", err=not report)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _copy(paths: list[Path], is_running: Callable[[], bool]) -> None:

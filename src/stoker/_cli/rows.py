@@ -1,6 +1,9 @@
 """Cells that several commands show in the same way."""
 
-from stoker._station.views import CardView
+from collections.abc import Sequence
+
+from stoker._cli.common import say, say_table
+from stoker._station.views import CardView, RunningJob, WaitingJob
 from stoker._store import Counts
 from stoker._wording import text
 
@@ -28,6 +31,21 @@ def activity(card: CardView) -> str:
 
 def card_row(card: CardView) -> tuple[str, ...]:
     return f"card {card.number}", card.model, memory(card), temperature(card), activity(card)
+
+
+def card_sentence(card: CardView) -> str:
+    return f"card {card.number} ({card.model}){' is idle' if card.state == 'idle' else ''}: {card.why.text}"
+
+
+def say_machine(cards: Sequence[CardView], running: Sequence[RunningJob], waiting: Sequence[WaitingJob]) -> None:
+    if cards:
+        say()
+        say_table(map(card_row, cards))
+    if running:
+        say()
+        say_table((job.job, job.variant, text.duration(job.elapsed_s), job.why.text) for job in running)
+    for job in waiting[:5]:
+        say("\n" + text.waits(job.job, job.why.text))
 
 
 def tally(jobs: Counts) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json, say_table
+from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json, say_table
 
 if TYPE_CHECKING:
     from stoker._local.views import Status
@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 @dir_option
 @json_option
 def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> None:
-    """Show a batch's progress, and what runs where."""
+    """Show the progress of a batch or a client, and what runs where."""
+    if is_client(folder):
+        from stoker._cli import volunteer
+
+        (volunteer.say_tasks if list_jobs else volunteer.say_status)(folder, as_json)
+        return
     from stoker._local import history
     from stoker._store import Layout, Project
 
@@ -44,13 +49,6 @@ def _say_status(found: Status) -> None:
     if found.active:
         ending = "" if found.eta_s is None else f"About {text.duration(round(found.eta_s))} left."
     say(f"Batch {found.batch}: {rows.tally(found.jobs)}. {ending}".rstrip())
-    if found.devices:
-        say()
-        say_table(map(rows.card_row, found.devices))
-    if found.running:
-        say()
-        say_table((job.job, job.variant, text.duration(job.elapsed_s), job.why.text) for job in found.running)
-    for waiting in found.waiting[:5]:
-        say("\n" + text.waits(waiting.job, waiting.why.text))
+    rows.say_machine(found.devices, found.running, found.waiting)
     if found.other_batches:
         say(f"\nAlso in this directory (--batch NAME): {text.listing(found.other_batches, most=10)}")

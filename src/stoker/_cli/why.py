@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, json_option, say, say_json, say_table
+from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json, say_table
 
 if TYPE_CHECKING:
     from stoker._local.views import JobView, Status
@@ -26,7 +26,9 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
     """Say why a job waits or failed, or why a card idles.
 
     A job is named by its name, a part of it, or its number. A card is named as `card 0`, or by UUID or PCI address.
+    Under a client, a project's name asks why it is or is not asked for work.
     """
+    from stoker._cli import rows
     from stoker._local import history
     from stoker._local.views import JobView
     from stoker._station import cards
@@ -37,6 +39,11 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
     found: CardView | JobView | Status
     if name == "0" or _CARD.fullmatch(name):  # jobs are numbered from 1
         found = cards.find_card(cards.look(layout, {}), name)
+    elif is_client(folder):
+        from stoker._cli import volunteer
+
+        volunteer.say_why(folder, name, as_json)
+        return
     else:
         with Project.open(layout) as project:
             stored = history.find_batch(project, batch)
@@ -47,15 +54,11 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
     if as_json:
         say_json(found)
     elif isinstance(found, CardView):
-        _say_card(found)
+        say(rows.card_sentence(found))
     elif isinstance(found, JobView):
         _say_job(found)
     else:
         _say_all(found)
-
-
-def _say_card(card: CardView) -> None:
-    say(f"card {card.number} ({card.model}){' is idle' if card.state == 'idle' else ''}: {card.why.text}")
 
 
 def _say_job(job: JobView) -> None:
@@ -79,12 +82,12 @@ def _say_job(job: JobView) -> None:
 
 
 def _say_all(status: Status) -> None:
-    from stoker._cli.rows import tally
+    from stoker._cli import rows
     from stoker._wording import text
 
-    say(f"Batch {status.batch}: {tally(status.jobs)}.")
+    say(f"Batch {status.batch}: {rows.tally(status.jobs)}.")
     for card in status.devices:
-        _say_card(card)
+        say(rows.card_sentence(card))
     for waiting in status.waiting:
         say(text.waits(waiting.job, waiting.why.text))
     if not status.jobs.waiting:

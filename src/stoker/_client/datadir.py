@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from stoker._store import Layout
+
 
 def canonical(url: str) -> str:
     """A master URL as the stock client spells it."""
@@ -19,7 +21,7 @@ def project_key(url: str) -> str:
 class DataDir:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
-        self.database = self.root / "client.db"
+        self.database = Layout(root).client_database
         self.stock_state = self.root / "client_state.xml"
         self.stock_lock = self.root / "lockfile"
         self.slots = self.root / "slots"

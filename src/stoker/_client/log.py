@@ -59,5 +59,16 @@ class Log:
         if len(self.notices) > _MOST_NOTICES:
             del self.notices[next(iter(self.notices))]
 
+    def keep(self, most: int) -> None:
+        """How many messages the tools can read back. 0 is all."""
+        self.messages = deque(self.messages, maxlen=most if most > 0 else None)
+
+    def problems(self) -> list[str]:
+        return [html.unescape(notice.description) for _, notice in self.notices.values()]
+
+    def settle_all(self, project: Project) -> None:
+        for topic in [topic for topic in self.notices if topic.startswith(f"{project.key}/")]:
+            del self.notices[topic]
+
     def settle(self, topic: str, project: Project | None = None) -> None:
         self.notices.pop(f"{project.key if project else ''}/{topic}", None)

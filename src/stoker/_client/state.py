@@ -160,6 +160,10 @@ class State(_Holder):
     def results(self) -> Iterator[tuple[Project, Result]]:
         return ((project, result) for project in self.projects.values() for result in project.results.values())
 
+    @property
+    def has_changes(self) -> bool:
+        return self._journal.has_changes
+
     def commit(self) -> None:
         self._journal.commit()
 

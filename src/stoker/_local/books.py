@@ -14,7 +14,6 @@ from stoker._model.run_times import RunTimes
 from stoker._model.work import Outcome, Task, TaskId
 from stoker._station.station import Station
 from stoker._store import Job, Project, StoredBatch
-from stoker._wording import reasons as wording
 from stoker._wording import text
 
 _PAGE = 256  # the core is given this many jobs at a time, so that a large batch takes no more memory than a small one
@@ -89,7 +88,7 @@ class Books:
 
     def _begin(self, start: c.StartTask) -> None:
         job = self._jobs[start.task]
-        place = wording.place(start.cards, self._station.numbers)
+        place = self._station.place(start.cards)
         attempt = self._project.begin_attempt(time.time(), job.id, start.variant.id, start.cards, place)
         self.attempts[job.name] = Attempt(attempt, job, start, place)
         self._unstarted.discard(job.name)
@@ -105,7 +104,7 @@ class Books:
             case c.TaskFailed():
                 self._fail(self._jobs.pop(change.task), change.reason)
             case c.TaskStrayed() if attempt := self.attempts.get(change.task):
-                attempt.strayed_to = wording.place([change.device], self._station.numbers)
+                attempt.strayed_to = self._station.place([change.device])
                 advice = "Does it set CUDA_VISIBLE_DEVICES itself?"
                 self.say(Kind.CARD, f"{change.task} was given {attempt.place}, but uses {attempt.strayed_to}. {advice}")
             case c.CardChanged():

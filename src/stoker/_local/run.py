@@ -74,6 +74,8 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
 
 
 def _take(layout: Layout) -> Lock:
+    if layout.client_database.exists():
+        raise InputError(f"{layout.root} is the data directory of `stoker client`. Choose another --dir.")
     try:
         if path := layout.foreign_entry():
             raise InputError(f"stoker would write over {path}, which it did not make. Choose another --dir.")

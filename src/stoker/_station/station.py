@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from stoker._core import Host
 from stoker._devices import Monitor, has_sysfs_cards
@@ -39,7 +39,10 @@ class Station:
         declared: Mapping[str, int],
         orders: Mapping[DeviceId, e.Order],
         clock: Callable[[], float] = time.monotonic,
+        names: Callable[[str], str] = str,
     ) -> None:
+        """`names` gives what users call a task, a variant or a project."""
+        self._names = names
         self.clock = clock
         self.host = Host()
         self.cores = machine.cores()
@@ -71,10 +74,14 @@ class Station:
 
     async def discover(self) -> list[e.Event]:
         """Find the cards and check them, so that no job goes to a bad one, or to the CPU while a good one waits."""
-        events = await self.read_devices(lambda pids: dict.fromkeys(pids))
-        return events + await asyncio.gather(
-            *(self.check(card.id) for card in self.devices.values() if self._may_check(card))
-        )
+        return await self.read_devices(lambda pids: dict.fromkeys(pids)) + await self.check_all()
+
+    async def check_all(self, skip: Collection[DeviceId] = ()) -> list[e.Event]:
+        cards = [card.id for card in self.devices.values() if self._may_check(card) and card.id not in skip]
+        return await asyncio.gather(*map(self.check, cards))
+
+    def declare(self, declared: Mapping[str, int]) -> None:
+        self._monitor.declare(declared)
 
     async def learn_what_to_hide(self) -> None:
         """For a batch that uses no card. NVIDIA's are hidden unseen; others only if we know that they are there."""
@@ -90,7 +97,10 @@ class Station:
         await self._monitor.close()
 
     def words(self, reason: r.Reason) -> str:
-        return wording.explain(reason, self.numbers)
+        return wording.explain(reason, self.numbers, self._names)
+
+    def place(self, cards: Iterable[DeviceId]) -> str:
+        return wording.place(cards, self.numbers)
 
     def why(self, reason: r.Reason) -> Why:
         return Why(wording.code(reason), self.words(reason))
@@ -104,7 +114,9 @@ class Station:
 
     def _card(self, device: Device, jobs: tuple[TaskId, ...]) -> CardView:
         trouble = self.host.out_of_use(device.id)
-        state = "lost" if device.lost else _STATES[type(trouble)] if trouble else "busy" if jobs else "idle"
+        state = (
+            "lost" if device.lost else _STATES.get(type(trouble), "ignored") if trouble else "busy" if jobs else "idle"
+        )
         return CardView(
             number=device.number,
             id=device.id,

@@ -42,9 +42,13 @@ class Journal:
         self._changed = {place: record for place, record in self._changed.items() if place[0] != owner}
         self._gone.add(owner)
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed or self._gone)
+
     def commit(self) -> None:
         """If it fails, nothing is written and all is kept for the next."""
-        if not (self._changed or self._gone):
+        if not self.has_changes:
             return
         changes = self._changed.items()
         with self._clear_errors(), self._db:

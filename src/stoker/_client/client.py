@@ -1,0 +1,260 @@
+"""The event loop of the client: tells the core what happened, stores its changes, and performs its commands."""
+
+import asyncio
+import time
+
+from stoker._client import attachment
+from stoker._client.clock import Clock
+from stoker._client.config import Config
+from stoker._client.context import Context
+from stoker._client.host import Disk, HostFacts
+from stoker._client.machine import Watcher
+from stoker._client.narrator import Narrator
+from stoker._client.net.web import Web
+from stoker._client.state import Project
+from stoker._client.talk import Feeds, Outcome, Scheduler
+from stoker._client.work.calls import Calls
+from stoker._client.work.results import Results
+from stoker._model import commands as c
+from stoker._model import events as e
+from stoker._model.devices import DeviceId
+from stoker._model.errors import StateError
+from stoker._model.projects import Errand
+from stoker._runner import Runner
+from stoker._station.inbox import Inbox, wait_for
+from stoker._station.station import Station
+from stoker._wire.records import ResultState, Status
+
+TICK_S = 1.0
+MEASURE_DISK_EVERY_S = 120.0
+LAST_REPORTS_S = 60.0
+_AFTER_KILL_S = 2.0
+
+
+class Client:
+    def __init__(
+        self, context: Context, config: Config, runner: Runner, orders: dict[DeviceId, e.Order], host: HostFacts
+    ) -> None:
+        self.context, self.config, self.host = context, config, host
+        self.inbox = Inbox()
+        self.web, self.disk = Web(context), Disk(context)
+        self.results = Results(context, self.inbox, host, self.web, runner)
+        self.station = Station({}, orders, Clock(), self.results.roll.name)
+        context.devices = self.station.devices
+        self.watcher = Watcher(context, self.inbox, self.station, host, self.disk, runner)
+        self.calls = Calls(
+            context, self.inbox, Scheduler(context, self.web, host, self.disk), self.results, self._heard
+        )
+        self.narrator = Narrator(context, self.station, self.results.roll)
+        self.leaving = False
+        self.steps = 0
+        self._feeds = Feeds(context, self.web)
+        self._errands_due = asyncio.Event()
+        self._leave_at: float | None = None
+        self._abandoning = False
+
+    async def prepare(self) -> None:
+        context = self.context
+        await asyncio.gather(self.watcher.discover(), self.disk.measure())
+        if not (context.state.identity.p_calculated or context.options.skip_cpu_benchmarks):
+            await self.host.benchmark()
+        for project in context.state.projects.values():
+            self.config.read_project(project, self.host.platforms[0])
+        self.config.check_exclusions()
+        self.narrator.introduce(self.host.cores)
+        self.look()
+        self.results.take_up()
+
+    async def run(self) -> None:
+        for chore in self._tick(), self._run_errands(), self.watcher.follow_cards(self._found_cards):
+            self.inbox.spawn(chore)
+        while True:
+            wake_at = self._step()
+            if self._is_done():
+                return
+            await self.inbox.wait(None if wake_at is None else wake_at - self.station.clock())
+
+    async def aclose(self) -> None:
+        """After an error, apps are still running. They get their grace period."""
+        runs = self.results.runs
+        for task in runs.running:
+            runs.stop(task)
+        while runs.running and not self._leave_at:
+            self.results.apps.poll(True, self.watcher.ram_limit_bytes)
+            await asyncio.sleep(0.1)
+        await self.inbox.close()
+        await asyncio.gather(self.results.files.transfers.close(), self.station.aclose())
+        await self.web.close()
+        self.watcher.conditions.close()
+        if self.steps:
+            for project in self.context.state.projects.values():
+                project.save(self.station.host.standing(project.key))
+
+    def quit(self) -> None:
+        if self.context.options.abort_jobs_on_exit and not self._abandoning:
+            self._abandon()
+        elif not self.leaving:
+            self.leaving = True
+            self.context.log.say("Exiting")
+            self.inbox.post(e.ShutdownAsked())
+
+    def quit_at_once(self) -> None:
+        self._abandoning = True
+        self.quit()
+        self.results.runs.kill_all()
+        self._leave_at = self._leave_at or time.monotonic() + _AFTER_KILL_S
+
+    def look(self) -> None:
+        """At the conditions and the running apps. It is done every second, and when a setting has changed."""
+        results, before = self.results, self.watcher.activity
+        self.watcher.conditions.over_quota = results.files.transfers.over_quota
+        results.apps.poll(before.network is not None, self.watcher.ram_limit_bytes)
+        allowed = self.watcher.look(results.apps.cpu_s, results.runs.tell_progress())
+        results.apps.throttle(allowed.cpu_usage_limit)
+        self.narrator.tell_activity(before, allowed.activity)
+        if (paused := allowed.activity.network is not None) != results.shaper.network_paused:
+            results.shaper.network_paused = paused
+            results.files.transfers.pause(paused)
+            for project in self.context.state.projects.values():
+                if any(version.needs_network for version in project.versions.values()):
+                    results.reshape(project, tasks_too=True)
+
+    def apply_settings(self) -> None:
+        self.look()
+        self.watcher.read_now.set()
+        self._errands_due.set()
+        for project in self.context.state.projects.values():
+            self.results.reshape(project, tasks_too=True)
+        for run in self.results.runs.running.values():
+            run.app.reread()
+
+    def reset(self, project: Project) -> None:
+        project.save(self.station.host.standing(project.key) if self.steps else project.standing)
+        self._discard(project)
+        attachment.reset(self.context, project)
+        self.results.introduce(project)
+
+    def attach(self, url: str, authenticator: str, name: str) -> Project:
+        project = attachment.attach(self.context, url, authenticator, name)
+        self.config.read_project(project, self.host.platforms[0])
+        self.config.check_exclusions()
+        self.results.introduce(project)
+        return project
+
+    def detach(self, project: Project) -> None:
+        self._discard(project)
+        attachment.detach(self.context, project)
+
+    def detach_if_done(self, project: Project) -> None:
+        if project.facts.detach_when_done and not project.results and project not in self.calls.under_way:
+            self.detach(project)
+
+    def _discard(self, project: Project) -> None:
+        self.calls.cancel(project)
+        self.results.discard(project)
+
+    def _step(self) -> float | None:
+        self.steps += 1
+        step = self.station.host.handle(self.station.clock(), self.inbox.take())
+        for change in step.changes:
+            self._record(change)
+        try:
+            self.context.state.commit()
+            self.context.log.settle("store")
+        except StateError as error:
+            self.context.log.alert(f"{error} Changes are kept in memory until it can be written.", topic="store")
+        for command in step.commands:
+            self._perform(command)
+        return step.wake_at
+
+    def _record(self, change: c.Change) -> None:
+        projects, results = self.context.state.projects, self.results
+        self.narrator.tell(change)
+        match change:
+            case c.TaskFailed() if found := results.roll.find(change.task):
+                results.end(
+                    *found, *results.runs.verdict(change.task, change.reason, self.station.words(change.reason))
+                )
+            case c.Learnt() if project := projects.get(change.lesson.project):
+                project.save(change.lesson)
+            case c.StandingChanged() if project := projects.get(change.project):
+                project.save(change.standing)
+
+    def _perform(self, command: c.Command) -> None:
+        results = self.results
+        self.narrator.tell(command)
+        match command:
+            case c.StartTask():
+                results.start(command, self.station.place(command.cards))
+            case c.StopTask():
+                results.runs.stop(command.task)
+            case c.SuspendTask() if app := results.runs.app(command.task):
+                app.suspend()
+            case c.ResumeTask() if app := results.runs.app(command.task):
+                app.resume()
+            case c.ContactProject():
+                self.calls.begin(command)
+            case c.CheckDevice():
+                self.inbox.spawn(self._check(command.device))
+            case c.ReadDevices():
+                self.watcher.read_now.set()
+
+    def _is_done(self) -> bool:
+        options, results = self.context.options, self.results
+        if self.leaving:
+            return not (results.runs.running or results.closing) or time.monotonic() > (self._leave_at or float("inf"))
+        if self._abandoning:
+            finished = not any(self.context.state.results())
+        elif options.exit_when_idle and self.context.state.projects:
+            finished = self.station.host.idle() and not results.busy
+        else:
+            finished = False
+        if finished or (options.exit_after_finish and results.ended):
+            self.quit()
+        return False
+
+    def _abandon(self) -> None:
+        """Abort every task, and stay a while to say so."""
+        self._abandoning = self.results.shaper.last_call = True
+        self.context.log.say("Aborting all tasks before exiting")
+        for project in self.context.state.projects.values():
+            self.results.reshape(project)
+            for result in [result for result in project.results.values() if result.state <= ResultState.READY]:
+                self.results.end(project, result, Status.ABORTED_BY_CLIENT, "the client is exiting")
+            if any(result.ready_to_report for result in project.results.values()):
+                self.inbox.post(e.ContactAsked(project.key, Errand.USER))
+        self.inbox.post()
+        asyncio.get_running_loop().call_later(LAST_REPORTS_S, self.quit)
+
+    def _heard(self, project: Project, outcome: Outcome) -> None:
+        self.config.check_app_names(project)
+        if outcome.prefs_changed:
+            self.config.read_prefs()
+            self.apply_settings()
+        if (due_at := self._feeds.next_due_at) is not None and due_at <= time.time():
+            self._errands_due.set()
+        self.detach_if_done(project)
+
+    def _found_cards(self) -> None:
+        self.narrator.list_cards()
+        self.look()
+        for project in self.context.state.projects.values():
+            self.results.reshape(project)
+
+    async def _check(self, device: DeviceId) -> None:
+        self.inbox.post(await self.station.check(device))
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_S)
+            self.look()
+            if self.leaving or self.context.state.has_changes:
+                self.inbox.post()
+
+    async def _run_errands(self) -> None:
+        while True:
+            if not self.watcher.activity.network:
+                await self._feeds.poll_due()
+            await wait_for(self._errands_due, MEASURE_DISK_EVERY_S)
+            self._errands_due.clear()
+            await self.disk.measure()

@@ -1,0 +1,121 @@
+"""Tells the core of the machine, its cards and the user's limits, whenever they change."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from stoker._client.conditions import Allowed, Conditions
+from stoker._client.context import Context
+from stoker._client.host import Disk, HostFacts
+from stoker._model import events as e
+from stoker._model.devices import DeviceId, Machine
+from stoker._model.work import WHOLE
+from stoker._runner import Runner
+from stoker._station.inbox import Inbox, wait_for
+from stoker._station.station import Station
+from stoker._system.machine import memory
+from stoker._wire.records import resource_of
+
+READ_EVERY_S = 1.0
+_DAY_S = 86400.0
+_RAM_STEPS = 64  # other programs' RAM changes all the time, and only a change of this part of the whole is news
+
+
+class Watcher:
+    def __init__(
+        self, context: Context, inbox: Inbox, station: Station, host: HostFacts, disk: Disk, runner: Runner
+    ) -> None:
+        self.conditions = Conditions(context)
+        self.activity = e.Activity()
+        self.ram_limit_bytes = 0
+        self.read_now = asyncio.Event()
+        self._context = context
+        self._inbox = inbox
+        self._station = station
+        self._host = host
+        self._disk = disk
+        self._runner = runner
+        self._told: dict[type[e.Event], e.Event] = {}
+        self._machine = Machine(0, 0)
+
+    @property
+    def declared(self) -> dict[str, int]:
+        return {resource_of(declared.type): declared.count for declared in self._context.options.declared}
+
+    def look(self, ours_cpu_s: float, ours_bytes: int) -> Allowed:
+        allowed = self.conditions.read(ours_cpu_s)
+        total, available = memory()
+        others = max(0, total - available - ours_bytes)
+        if abs(others - self._machine.ram_others_bytes) * _RAM_STEPS > total:
+            self._machine = replace(self._machine, ram_others_bytes=others)
+        self._machine = replace(self._machine, cores=self._host.cores, ram_bytes=total)
+        self._station.cores = self._host.cores
+        self.activity, self.ram_limit_bytes = allowed.activity, int(total * allowed.ram_fraction)
+        preferences = self._preferences(allowed)
+        for event in (
+            e.MachineChanged(self._machine),
+            e.PreferencesChanged(preferences),
+            e.ActivityChanged(self.activity),
+        ):
+            if self._told.get(type(event)) != event:
+                self._told[type(event)] = event
+                self._inbox.post(event)
+        return allowed
+
+    async def discover(self) -> None:
+        await self._read_cards()
+        self._inbox.post(*await self._station.check_all(skip=self._ignored()))
+
+    async def follow_cards(self, found_new: Callable[[], None]) -> None:
+        """Drivers send no word of a change. `found_new` is called before the core hears of a new card."""
+        while True:
+            began, before = time.monotonic(), len(self._context.devices)
+            self.read_now.clear()
+            await self._read_cards()
+            if len(self._context.devices) != before:
+                found_new()
+            await wait_for(self.read_now, began + READ_EVERY_S - time.monotonic())
+
+    async def _read_cards(self) -> None:
+        context = self._context
+        if context.options.no_gpus and not (context.options.declared or context.devices):
+            return
+        self._station.declare(self.declared)
+        events = await self._station.read_devices(self._runner.owners)
+        if context.devices:
+            context.numbers.update(context.devices.values(), context.options.declared)
+            self._inbox.post(*events)
+
+    def _ignored(self) -> frozenset[DeviceId]:
+        context, declared = self._context, self.declared
+        named = [card.id for name in context.options.ignored for card in context.numbers.matching(name)]
+        unwanted = [
+            card.id
+            for card in context.devices.values()
+            if (card.apis[card.kind] >= declared.get(card.kind, 0) if card.declared else context.options.no_gpus)
+        ]
+        return frozenset([*named, *unwanted])
+
+    def _preferences(self, allowed: Allowed) -> e.Preferences:
+        options, prefs = self._context.options, self._context.prefs
+        cores = max(1, int(self._host.cores * allowed.max_cpus_pct / 100 + 1e-6))
+        return e.Preferences(
+            max_cpus=cores * WHOLE if allowed.max_cpus_pct < 100 else None,
+            max_ram_bytes=self.ram_limit_bytes,
+            least_buffer_s=prefs.work_buf_min_days * _DAY_S,
+            extra_buffer_s=prefs.work_buf_additional_days * _DAY_S,
+            time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
+            keep_in_memory=prefs.leave_apps_in_memory,
+            minimal_work=options.fetch_minimal_work,
+            fetch_on_update=options.fetch_on_update,
+            frozen_s=options.frozen_seconds,
+            disk_full=self._disk.last.full,
+            ignored=self._ignored(),
+            card_temperatures_c={
+                card.id: limit.max_temperature
+                for limit in options.heat_limits
+                for card in self._context.numbers.matching(limit.cards)
+            },
+        )

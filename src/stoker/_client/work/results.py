@@ -1,0 +1,251 @@
+"""Moves each result on: download, wait for the core, run, upload, report.
+
+What comes next for a result follows from its record and those of its files alone, so after a crash at any point the
+same call takes it up again.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from stoker._client.apps import Apps
+from stoker._client.context import Context
+from stoker._client.controls import OldResult
+from stoker._client.host import HostFacts
+from stoker._client.net.web import Web
+from stoker._client.state import Project
+from stoker._client.work import versions
+from stoker._client.work.files import Files
+from stoker._client.work.roll import Roll
+from stoker._client.work.runs import Runs
+from stoker._client.work.shaping import Shaper
+from stoker._model import events as e
+from stoker._model import projects as p
+from stoker._model.commands import StartTask
+from stoker._model.errors import StateError
+from stoker._runner import Runner
+from stoker._station.inbox import Inbox
+from stoker._wire.records import AppVersion, File, Result, ResultState, Status, needs_container
+
+_TO_RUN = (ResultState.NEW, ResultState.DOWNLOADING, ResultState.READY)
+_ABORTS = (Status.ABORTED_BY_CLIENT, Status.ABORTED_BY_PROJECT, Status.ABORTED_BY_USER, Status.NOT_STARTED)
+_MOST_OLD_RESULTS = 2000
+_AFTER_DISK_TROUBLE_S = 10.0
+
+
+class Results:
+    def __init__(self, context: Context, inbox: Inbox, host: HostFacts, web: Web, runner: Runner) -> None:
+        self.roll = Roll(context.state)
+        self.shaper = Shaper(context, host)
+        self.files = Files(context, web, inbox, self._moved)
+        self.apps = Apps(context, runner, host, self)
+        self.runs = Runs(context, inbox, self.apps, self.roll, self._close)
+        self.reported: deque[OldResult] = deque(maxlen=_MOST_OLD_RESULTS)
+        self.ended = 0
+        self._context = context
+        self._inbox = inbox
+        self.closing: set[str] = set()
+        self._shapes: dict[str, tuple[p.Project, list[AppVersion]]] = {}
+
+    @property
+    def busy(self) -> bool:
+        """With something that the core does not know of."""
+        return bool(self.closing) or any(r.state == ResultState.UPLOADING for _, r in self._context.state.results())
+
+    def take_up(self) -> None:
+        """All that was under way when the last client stopped."""
+        finished = self.apps.recover()
+        self.closing.update(self.roll.id(project, result) for project, result, _ in finished)
+        for project in self._context.state.projects.values():
+            self.introduce(project)
+        for project, result, ending in finished:
+            self._inbox.spawn(self._conclude(project, result, ending.status, ending.message))
+
+    def introduce(self, project: Project) -> None:
+        shape = self._shape(project)
+        self._inbox.post(e.ProjectChanged(shape, project.standing, tuple(project.lessons.values())))
+        self.files.resume(project)
+        self.advance(project, list(project.results.values()))
+
+    def reshape(self, project: Project, *, tasks_too: bool = False) -> None:
+        """After any change to the project's record, its versions, or the user's settings."""
+        before, usable = self._shapes[project.key]
+        if (shape := self._shape(project)) != before:
+            self._inbox.post(e.ProjectChanged(shape))
+        if tasks_too or shape.variants != before.variants or self._shapes[project.key][1] != usable:
+            self.advance(project, [result for result in project.results.values() if result.state in _TO_RUN])
+
+    def advance(self, project: Project, results: Iterable[Result]) -> None:
+        tasks = []
+        for result in results:
+            task = self.roll.id(project, result)
+            if task in self.closing or self.runs.is_doomed(task):
+                continue
+            if result.ready_to_report or result.state not in (*_TO_RUN, ResultState.UPLOADING):
+                self._report(project, result)
+            elif result.state == ResultState.UPLOADING:
+                self._deliver(project, result)
+            elif self._prepare(project, result):
+                tasks.append(self.shaper.task(task, project, result))
+        self._inbox.post(e.TasksArrived(tuple(tasks)))
+
+    def start(self, command: StartTask, place: str) -> None:
+        found = self.roll.find(command.task)
+        version = found and self.shaper.version(*found)
+        assert found and version, "the core starts only what it was last told is ready"
+        self.runs.start(command, *found, version, place)
+
+    def end(self, project: Project, result: Result, status: int, message: str) -> None:
+        """Give a result up, whatever it is doing."""
+        task = self.roll.id(project, result)
+        if not (result.ready_to_report or task in self.closing):
+            self._inbox.post(e.TasksWithdrawn((task,)))
+            if not self.runs.doom(task, status, message):
+                self._close(project, result, status, message)
+
+    def acknowledge(self, project: Project, result: Result) -> None:
+        workunit = project.workunits.get(result.wu_name)
+        result.stderr_out = ""
+        self.reported.append(OldResult(project.url, workunit.app_name if workunit else "", result, time.time()))
+        self.roll.forget(project, result)
+        project.drop(result)
+
+    def discard(self, project: Project) -> None:
+        """Forget all the project's results, unreported. The core forgets the project."""
+        self._inbox.post(e.ProjectRemoved(project.key))
+        self.files.forget(project)
+        for result in list(project.results.values()):
+            active = project.active.get(result.name)
+            if not self.runs.discard(self.roll.id(project, result)) and active:
+                self.apps.clear_slot(active.slot)
+            self.roll.forget(project, result)
+        project.drop(*project.results.values(), *project.active.values())
+
+    def trickled_up(self, project: Project) -> None:
+        if project.attached:
+            self._inbox.post(e.ContactAsked(project.key, p.Errand.TRICKLE))
+
+    def upload_wanted(self, project: Project, result: Result, file: File) -> None:
+        self.files.send_early(project, result, file)
+
+    def file_damaged(self, project: Project, file: File) -> None:
+        if project.attached:
+            if not file.users_own:
+                self.files.reset(project, file)
+            self.reshape(project, tasks_too=True)
+
+    def _shape(self, project: Project) -> p.Project:
+        shape = self.shaper.project(project)
+        self._shapes[project.key] = shape, list(self.shaper.offered(project).values())
+        return shape
+
+    def _prepare(self, project: Project, result: Result) -> bool:
+        """Returns whether it is still to be run."""
+        workunit, version = project.workunits.get(result.wu_name), self.shaper.version(project, result)
+        if workunit is None:
+            self.end(project, result, Status.COULD_NOT_START, f"its workunit {result.wu_name} is missing")
+            return False
+        if version and needs_container(version):
+            self.end(project, result, Status.ABORTED_BY_CLIENT, "stoker runs no VirtualBox or container apps")
+            return False
+        inputs = [*workunit.files, *(version.files if version else ())]
+        missing = self.files.fetch(project, result, inputs, again=result.state == ResultState.NEW)
+        if lost := next((file for file in missing if file.status < 0), None):
+            self.end(project, result, Status.DOWNLOAD_FAILED, f"could not download {lost.name}: {lost.error_msg}")
+            return False
+        if result.state != (state := ResultState.DOWNLOADING if missing else ResultState.READY):
+            result.state = state
+            project.save(result)
+        return True
+
+    def _deliver(self, project: Project, result: Result) -> None:
+        owed = self.files.send(project, result)
+        if lost := next((file for file in owed if file.status < 0), None):
+            self.files.stop_sending(project, result)
+            result.state, result.exit_status = ResultState.UPLOAD_FAILED, Status.UPLOAD_FAILED
+            self._context.log.say(f"Task {result.name} failed: could not upload {lost.name}: {lost.error_msg}", project)
+        elif owed:
+            return
+        else:
+            result.state = ResultState.UPLOADED
+        self._report(project, result)
+
+    def _report(self, project: Project, result: Result) -> None:
+        if not result.ready_to_report:
+            result.ready_to_report, result.completed_time = True, time.time()
+            project.save(result)
+        workunit, config = project.workunits.get(result.wu_name), project.config
+        urgent = (
+            result.report_immediately
+            or self.shaper.last_call
+            or self._context.options.report_results_immediately
+            or config.report_results_immediately
+            or bool(workunit and versions.app_rule(config, workunit.app_name).report_results_immediately)
+        )
+        self._inbox.post(e.ReportReady(project.key, self.roll.id(project, result), result.report_deadline, urgent))
+
+    def _moved(self, project: Project, file: File, waiting: list[Result]) -> None:
+        for result in waiting:
+            if file.upload_urls and (app := self.runs.app(self.roll.id(project, result))):
+                app.upload_done(file, min(file.status, 0))
+        self.advance(project, [result for result in waiting if not result.ready_to_report])
+
+    def _close(self, project: Project, result: Result, status: int, message: str | None) -> None:
+        self.closing.add(self.roll.id(project, result))
+        self._inbox.spawn(self._conclude(project, result, status, message))
+
+    async def _conclude(self, project: Project, result: Result, status: int, message: str | None) -> None:
+        task = self.roll.id(project, result)
+        slot = active.slot if (active := project.active.get(result.name)) else None
+        settled = False
+        while self.roll.find(task):  # unless the project is reset or detached meanwhile
+            try:
+                if not settled:
+                    await self.apps.conclude(project, result, status, message)
+                    settled = bool(self.roll.find(task)) and self._settle(project, result, status, message)
+                self._context.state.commit()  # only now may the slot go, with its finish file
+            except (OSError, StateError) as error:
+                self._context.log.alert(f"Cannot record the end of a task, and will try again: {error}", topic="end")
+                await asyncio.sleep(_AFTER_DISK_TROUBLE_S)
+                continue
+            self._context.log.settle("end")
+            if settled and slot is not None:
+                self.apps.clear_slot(slot)
+            break
+        self.closing.discard(task)
+        self.ended += 1
+        self.advance(project, [result] if self.roll.find(task) else [])
+
+    def _settle(self, project: Project, result: Result, status: int, message: str | None) -> bool:
+        facts, say = project.facts, self._context.log.say
+        result.exit_status = status
+        if status == 0:
+            result.state = ResultState.UPLOADING
+            facts.njobs_success += 1
+            self.files.trust(project)
+            self._log_job(project, result)
+            say(f"Computation for task {result.name} finished", project)
+        else:
+            result.state = ResultState.ABORTED if status in _ABORTS else ResultState.FAILED
+            facts.njobs_error += 1
+            self.files.stop_sending(project, result)
+            verb = "was aborted" if status in _ABORTS else "failed"
+            say(f"Task {result.name} {verb}: {message or f'exit status {status}'}", project)
+        facts.elapsed_time += result.final_elapsed_time
+        project.save(result, facts)
+        if active := project.active.get(result.name):
+            project.drop(active)
+        return True
+
+    def _log_job(self, project: Project, result: Result) -> None:
+        """In the stock client's format, which statistics tools read."""
+        workunit, version = project.workunits[result.wu_name], self.shaper.version(project, result)
+        estimate_s = workunit.rsc_fpops_est / version.flops if version else 0.0
+        line = (
+            f"{time.time():.0f} ue {estimate_s:f} ct {result.final_cpu_time:f} fe {workunit.rsc_fpops_est:.0f}"
+            f" nm {result.name} et {result.final_elapsed_time:f} es 0\n"
+        )
+        with contextlib.suppress(OSError), self._context.folder.about(project.url, "job_log", "txt").open("a") as log:
+            log.write(line)
