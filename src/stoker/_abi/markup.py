@@ -10,7 +10,7 @@ The writer puts each element on a line of its own, since several stock parsers r
 import codecs
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 # These hold other people's text, which runs to the end tag whatever it looks like.
@@ -19,6 +19,9 @@ VERBATIM = frozenset({"stderr_out", "command_line", "message", "body", "descript
 _TOKEN = re.compile(r"<(?:(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*+)([\s/][^<>]*+)?>)")
 _SECTION_ENDS = {"!--": "-->", "![CDATA[": "]]>"}
 _SECTION = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:]]>|\Z)", re.DOTALL)
+_STRAY = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(?:/?[A-Za-z_]|\?|!DOCTYPE)[^<>]*+>|(?P<text>[^\s\ufeff](?:[^<\n]|<(?![\w/!?]))*+)", re.DOTALL
+)
 _ESCAPE = re.compile(r"&(lt|gt|amp|quot|apos);|((?:&#(?:\d{1,7}|x[0-9a-fA-F]{1,6});)++)")
 _NAMED = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
 _ATTRIBUTE = re.compile(r"""\s([\w.:-]++)\s*+=\s*+(["'])(.*?)\2""")
@@ -42,19 +45,16 @@ class MarkupError(ValueError):
 
 
 class Element:
-    __slots__ = ("_attributes", "_end", "_source", "_start", "children", "closed", "tag")
+    __slots__ = ("_attributes", "_end", "_source", "_start", "children", "closed", "line", "tag")
 
-    def __init__(self, tag: str, source: str, start: int, attributes: str = "") -> None:
+    def __init__(self, tag: str, source: str, start: int, line: int, attributes: str = "") -> None:
         self.tag = tag
+        self.line = line
         self.children: list[Element] = []
         self.closed = False
         self._source = source
         self._attributes = attributes
         self._start = self._end = start
-
-    @property
-    def line(self) -> int:
-        return self._source.count("\n", 0, self._start) + 1
 
     @property
     def raw(self) -> str:
@@ -70,8 +70,19 @@ class Element:
         parts = _SECTION.split(raw)
         return "".join((part or "") if i % 2 else unescape(part) for i, part in enumerate(parts)).strip()
 
+    def strays(self) -> Iterator[tuple[int, str]]:
+        """The text that stands between its children: the first of each stretch, with its line."""
+        line, counted = self.line, self._start
+        starts = [self._start, *(child._end for child in self.children)]
+        ends = [*(child._start for child in self.children), self._end]
+        for start, end in zip(starts, ends, strict=True):
+            if stray := next((each for each in _STRAY.finditer(self._source, start, end) if each["text"]), None):
+                line, counted = line + self._source.count("\n", counted, stray.start()), stray.start()
+                yield line, stray["text"].strip()
+
     def attribute(self, name: str) -> str | None:
-        return next((unescape(value) for key, _, value in _ATTRIBUTE.findall(self._attributes) if key == name), None)
+        found = _ATTRIBUTE.findall(self._attributes)
+        return next((unescape(value) for key, _, value in found if key.lower() == name), None)
 
     def all(self, tag: str) -> list["Element"]:
         return [child for child in self.children if child.tag == tag]
@@ -95,7 +106,7 @@ class Document(Element):
     __slots__ = ("flaws",)
 
     def __init__(self, source: str) -> None:
-        super().__init__("", source, 0)
+        super().__init__("", source, 0, 1)
         self._end = len(source)
         self.flaws: list[Flaw] = []
 
@@ -114,24 +125,27 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8", "latin1-fallback")
 
 
-def parse(source: str | bytes, verbatim: Collection[str] = VERBATIM) -> Document:
+def parse(source: str | bytes, verbatim: Collection[str] = VERBATIM, *, any_case: bool = False) -> Document:
+    """With `any_case`, tags are read as if they were in lower case."""
     text = source if isinstance(source, str) else decode(source)
     document = Document(text)
     loose = document.children  # elements whose parent is not known yet
     opened: list[tuple[Element, int]] = []  # each with the place in `loose` of its first child
     depths: Counter[str] = Counter()
     unended: set[str] = set()  # verbatim tags with no end tag from here on, which spares looking again
-    position = 0
+    position, line, counted = 0, 1, 0
     while match := _TOKEN.search(text, position):
         section, slash, tag, rest = match.groups()
+        tag = tag.lower() if any_case and tag else tag
         position = match.end()
+        line, counted = line + text.count("\n", counted, position), position
         if section:
             end = text.find(_SECTION_ENDS[section], position)
             if end < 0:
-                document.flaws.append(Flaw(Element("", text, position), f"<{section} is never closed"))
+                document.flaws.append(Flaw(Element("", text, position, line), f"<{section} is never closed"))
             position = len(text) if end < 0 else end + 3
         elif not slash:
-            loose.append(element := Element(tag, text, position, rest or ""))
+            loose.append(element := Element(tag, text, position, line, rest or ""))
             if rest and rest.rstrip().endswith("/"):
                 element.closed = True
                 continue
@@ -142,7 +156,7 @@ def parse(source: str | bytes, verbatim: Collection[str] = VERBATIM) -> Document
                 position = max(position, end)
                 unended |= {tag} if end < 0 else set()
         elif not depths[tag]:
-            document.flaws.append(Flaw(Element(tag, text, position), f"</{tag}> closes nothing"))
+            document.flaws.append(Flaw(Element(tag, text, position, line), f"</{tag}> closes nothing"))
         else:
             element, first = _unwind(tag, opened, depths, document.flaws)
             element.children, element.closed, element._end = loose[first:], True, match.start()

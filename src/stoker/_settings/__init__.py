@@ -1,9 +1,10 @@
 """Readers for the files that a volunteer writes."""
 
-from pathlib import Path
-
-from stoker._settings.records import AppConfig, AppInfo, Options, Prefs, Reading
-from stoker._wire import codec
+from stoker._settings.app_config import read_app_config
+from stoker._settings.app_info import read_app_info
+from stoker._settings.cc_config import options_markup, read_cc_config, with_own_options
+from stoker._settings.prefs import prefs_markup, read_prefs
+from stoker._settings.records import Reading
 
 __all__ = [
     "Reading",
@@ -13,28 +14,5 @@ __all__ = [
     "read_app_info",
     "read_cc_config",
     "read_prefs",
+    "with_own_options",
 ]
-
-
-def read_cc_config(path: Path) -> Reading[Options]:
-    raise NotImplementedError
-
-
-def read_app_config(path: Path) -> Reading[AppConfig]:
-    raise NotImplementedError
-
-
-def read_app_info(path: Path) -> Reading[AppInfo]:
-    raise NotImplementedError
-
-
-def read_prefs(root: Path, venue: str) -> Reading[Prefs]:
-    raise NotImplementedError
-
-
-def prefs_markup(prefs: Prefs) -> str:
-    return codec.write("global_preferences", prefs)
-
-
-def options_markup(options: Options) -> str:
-    raise NotImplementedError

@@ -1,0 +1,215 @@
+"""Reads one file against its shape, and keeps a list of what is wrong with it.
+
+Broken structure and unusable values are errors. Whatever else is passed over draws a warning. Reading goes on after
+either, so that one look finds every problem, and what is sound can still be used.
+"""
+
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from stoker._abi import markup
+from stoker._abi.markup import Element
+from stoker._input.hints import closest
+from stoker._input.text import read_text
+from stoker._model.errors import InputError
+from stoker._settings.records import Problem
+from stoker._settings.shapes import FILES, Leaf, Many, Shape
+from stoker._settings.values import Unusable
+
+LARGEST_BYTES = 1 << 20
+MOST_PROBLEMS = 50  # errors, and as many warnings
+_PADDING = " \t\n\xa0\u200b\ufeff"
+
+
+class Block(dict[str, Any]):
+    """The values in one element, by tag: a list for a tag that may be repeated, and a Block for one that holds more."""
+
+    def __init__(self, element: Element) -> None:
+        super().__init__()
+        self.element = element
+        self.line = element.line
+        self.lines: dict[str, int] = {}
+        self.sound = element.closed  # nothing in it was lost to an error
+
+    def each(self, tag: str) -> list[Any]:
+        return list(self.get(tag, ()))
+
+    def part(self, tag: str) -> "Block":
+        return self[tag] if tag in self else Block(markup.parse(""))
+
+    def only(self, *tags: str) -> dict[str, Any]:
+        return {tag: self[tag] for tag in tags if tag in self}
+
+
+class Sheet:
+    def __init__(self, path: Path, kind: str, text: str | None = None) -> None:
+        """An absent file is like an empty one."""
+        self.path = path
+        self.present = True
+        self._kind = kind
+        self._found: dict[bool, dict[str, Problem]] = {True: {}, False: {}}  # errors and warnings, by their text
+        self._strangers: set[tuple[str, str]] = set()
+        document = markup.parse(self._load() if text is None else text, verbatim=(), any_case=True)
+        self._broken = bool(document.flaws)
+        for element, problem in document.flaws:
+            self.error(
+                element.line, f"{problem[:100]}, so the file cannot be read as it was meant. {_mend(element, problem)}"
+            )
+        (tag,) = FILES[kind]
+        if document.find(tag) is None and (document.children or any(document.strays())):
+            self.error(1, f"there is no <{tag}>, so nothing is read. Put <{tag}> at the start and </{tag}> at the end")
+            self._broken = True
+        top = Block(document)
+        self._fill(top, document.children, FILES[kind])
+        self.root = top.part(tag)
+        self.rooted = tag in top
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return tuple(sorted((each for found in self._found.values() for each in found.values()), key=lambda p: p.line))
+
+    @property
+    def full(self) -> bool:
+        """More problems would not be listed, so their mends are not worth finding."""
+        return any("" in found for found in self._found.values())
+
+    def error(self, line: int, text: str) -> None:
+        self._note(Problem(self.path, line, text, error=True), f"{line} {text}")
+
+    def warn(self, line: int, text: str) -> None:
+        self._note(Problem(self.path, line, text), text)
+
+    def complete(self, block: Block, *tags: str) -> bool:
+        """Whether it has those tags. It is an error if it does not."""
+        lacking = [tag for tag in tags if tag not in block]
+        if lacking and block.sound:
+            self.error(block.line, f"<{block.element.tag}> has no <{lacking[0]}>, so it cannot be used. Add one")
+        return not lacking
+
+    def _note(self, problem: Problem, key: str) -> None:
+        found = self._found[problem.error]
+        if len(found) < MOST_PROBLEMS:
+            found.setdefault(key, problem)
+        elif key not in found:
+            text = "there are more problems from here on than are listed. Mend those above first"
+            found.setdefault("", Problem(self.path, problem.line, text, problem.error))
+
+    def _load(self) -> str:
+        try:
+            facts = self.path.stat()
+            if not stat.S_ISREG(facts.st_mode):
+                trouble = "this is not a file, so nothing is read. Put a file in its place, or remove it"
+            elif facts.st_size > LARGEST_BYTES:
+                trouble = "the file is larger than 1 MB, so it is not read. See whether it is the right one"
+            else:
+                return _text(self.path)
+        except FileNotFoundError:
+            self.present = False
+            return ""
+        except OSError as error:
+            trouble = f"the file cannot be opened ({error.strerror}), so nothing is read. Let the client's user read it"
+        except InputError:
+            trouble = "this is not plain text, so nothing is read. Save it as plain text, in UTF-8"
+        self.error(1, trouble)
+        return ""
+
+    def _fill(self, block: Block, children: list[Element], shape: Shape) -> None:
+        for child, inside in _regrouped(children, shape):
+            rule = shape.get(child.tag)
+            inner = rule.of if isinstance(rule, Many) else rule
+            value: Any = None
+            if isinstance(inner, Mapping):
+                value = block[child.tag] if child.tag in block and not isinstance(rule, Many) else Block(child)
+                value.element = child
+                self._fill(value, inside, inner)
+                block.sound &= value.sound
+            elif not child.closed:
+                block.sound = False
+            elif inner is None:
+                self._unknown(child, block.element, shape)
+            else:
+                value = self._value(block, child, inner)
+            if value is not None:
+                self._keep(block, child, value, isinstance(rule, Many))
+        for line, text in () if self._broken else block.element.strays():
+            self.warn(line, f"`{text[:40]}` is not in a tag, so it has no effect. Put it in one, or in <!-- and -->")
+
+    def _value(self, block: Block, element: Element, read: Leaf) -> object:
+        text = element.text.strip(_PADDING)
+        try:
+            return read(text)
+        except Unusable as wanted:
+            shown = "nothing" if not text else "text" if "passwd" in element.tag else f"`{' '.join(text[:40].split())}`"
+            self.error(element.line, f"<{element.tag}> holds {shown}, which cannot be used. Write {wanted}")
+            block.sound = False
+            return None
+
+    def _keep(self, block: Block, element: Element, value: object, repeated: bool) -> None:
+        tag = element.tag
+        if repeated:
+            block.setdefault(tag, []).append(value)
+            return
+        if block.get(tag, value) is not value and block[tag] != value:
+            self.warn(block.lines[tag], f"<{tag}> has no effect, as line {element.line} sets it again. Remove one")
+        block[tag], block.lines[tag] = value, element.line
+
+    def _unknown(self, element: Element, parent: Element, shape: Shape) -> None:
+        tag = element.tag[:60]
+        if self._broken or self.full or (tag, parent.tag) in self._strangers:  # if broken, it may only seem astray
+            return
+        self._strangers.add((tag, parent.tag))
+        homes = {kind: dict(_homes(top)) for kind, top in FILES.items()}
+        other = next((kind for kind in FILES if tag in homes[kind]), None)
+        place = f"in <{parent.tag}>" if parent.tag else "at the top of the file"
+        if tag in homes[self._kind]:
+            mend = f"Move it into <{homes[self._kind][tag]}>" if homes[self._kind][tag] else "Remove it"
+        elif other:
+            mend = f"It belongs in {other}, in <{homes[other][tag]}>" if homes[other][tag] else f"It belongs in {other}"
+        elif near := closest(tag, [*shape, *homes[self._kind]]):
+            mend = f"Did you mean <{near}>{'' if near in shape else f', in <{homes[self._kind][near]}>'}?"
+        else:
+            mend = "Remove it"
+        self.warn(element.line, f"<{tag}> is not known {place}, so it has no effect. {mend}")
+
+
+def _text(path: Path) -> str:
+    try:
+        return read_text(path.absolute())
+    except InputError:  # it refuses what the locale cannot spell, which is no matter here
+        data = path.read_bytes()
+        if b"\0" in data:
+            raise
+        return markup.decode(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _mend(element: Element, problem: str) -> str:
+    if not element.tag:
+        return "End it with -->" if problem.startswith("<!--") else "End it with ]]>"
+    if problem.startswith("</"):
+        return f"Check its spelling, and that <{element.tag[:60]}> comes before it"
+    return f"Close it with </{element.tag[:60]}>, and check that tag's slash and spelling"
+
+
+def _regrouped(children: list[Element], shape: Shape) -> Iterator[tuple[Element, list[Element]]]:
+    """Each child with its own. One that is not closed gets those that follow it, up to one that belongs beside it."""
+    at = 0
+    while at < len(children):
+        child, first = children[at], at + 1
+        rule = shape.get(child.tag)
+        inner = rule.of if isinstance(rule, Many) else rule
+        at = first
+        if isinstance(inner, Mapping) and not child.closed:
+            while at < len(children) and (children[at].tag in inner or children[at].tag not in shape):
+                at += 1
+        yield child, child.children or children[first:at]
+
+
+def _homes(shape: Shape, parent: str = "") -> Iterator[tuple[str, str]]:
+    """Each tag with a tag that may hold it. The outermost comes last."""
+    for tag, rule in reversed(list(shape.items())):
+        inner = rule.of if isinstance(rule, Many) else rule
+        if isinstance(inner, Mapping):
+            yield from _homes(inner, tag)
+    yield from ((tag, parent) for tag in shape)
