@@ -51,6 +51,13 @@ class Feed(Record, kw_only=True):
     next_poll_time: float = 0.0
 
 
+class Handover(Record, kw_only=True):
+    """How the store stands to the stock client's state file."""
+
+    digests: tuple[str, ...] = ()  # of the files that hold nothing new to us
+    handed_back: bool = False  # the file was written after our last change
+
+
 # For each kind: the attribute that holds it, which is also its name in the store, and the field that is its key.
 _KINDS: dict[type[Struct], tuple[str, str | None]] = {
     Identity: ("identity", None),
@@ -58,6 +65,7 @@ _KINDS: dict[type[Struct], tuple[str, str | None]] = {
     NetStats: ("net_stats", None),
     Modes: ("modes", None),
     Proxy: ("proxy", None),
+    Handover: ("handover", None),
     Account: ("account", None),
     ProjectFacts: ("facts", None),
     Standing: ("standing", None),
@@ -139,6 +147,7 @@ class State(_Holder):
         self.time_stats = TimeStats()
         self.net_stats = NetStats()
         self.modes = Modes()
+        self.handover = Handover()
         self.proxy = Proxy()  # as set through the GUI RPC
         self.projects: dict[str, Project] = {}  # by key
         for owner, record in self._journal.load({name: kind for kind, (name, _) in _KINDS.items()}):

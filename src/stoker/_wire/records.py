@@ -278,8 +278,6 @@ class Identity(Record, kw_only=True):
     p_iops: float = 1e9
     p_membw: float = 1e9
     p_calculated: float = 0.0
-    state_digests: Annotated[tuple[str, ...], Local] = ()  # of the stock state files that hold nothing new to us
-    handed_back: Annotated[bool, Local] = False  # client_state.xml was written after our last change
 
 
 class RunMode(IntEnum):
