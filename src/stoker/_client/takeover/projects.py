@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from stoker._abi.markup import Element, leaf
 from stoker._client.state import Project
-from stoker._model.projects import Backoff, Errand, Resource, Standing
+from stoker._model.projects import Backoff, Errand, Standing
 from stoker._wire import codec
 from stoker._wire.records import Record, name_of, resource_of
 
@@ -28,6 +28,7 @@ class _StockStanding(Record, kw_only=True):
     rec_time: float = 0.0
     duration_correction_factor: float = 1.0
     sched_rpc_pending: int = 0
+    trickle_up_pending: bool = False
     times: list[_PerResource] = field(default_factory=list, name="rsc_backoff_time")
     intervals: list[_PerResource] = field(default_factory=list, name="rsc_backoff_interval")
 
@@ -35,7 +36,7 @@ class _StockStanding(Record, kw_only=True):
 def project_markup(project: Project, standing: Standing) -> str:
     """The elements that the file and the GUI RPC share: all but the signing key, scheduler URLs and project files."""
     facts = replace(project.facts, code_sign_key="", scheduler_urls=[], project_files=None)
-    backoffs: dict[Resource, Backoff] = standing.backoffs
+    backoffs = standing.backoffs
     stock = _StockStanding(
         nrpc_failures=standing.failures,
         min_rpc_time=standing.not_before,
@@ -52,13 +53,14 @@ def project_markup(project: Project, standing: Standing) -> str:
 def read_standing(element: Element) -> Standing:
     stock = codec.read(element, _StockStanding)
     intervals = {each.name: each.value for each in stock.intervals}
+    errand = _ERRANDS.get(stock.sched_rpc_pending, Errand.USER) if stock.sched_rpc_pending else None
     return Standing(
         usage=max(stock.rec, 0.0) * _FLOPS_PER_CREDIT,
         usage_at=stock.rec_time,
         failures=max(stock.nrpc_failures, 0),
         not_before=stock.min_rpc_time,
         call_at=stock.next_rpc_time or None,
-        errand=_ERRANDS.get(stock.sched_rpc_pending, Errand.USER) if stock.sched_rpc_pending else None,
+        errand=errand or (Errand.TRICKLE if stock.trickle_up_pending else None),
         backoffs={
             resource_of(each.name): Backoff(each.value, intervals.get(each.name, 0.0))
             for each in stock.times

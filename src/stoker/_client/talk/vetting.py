@@ -1,0 +1,94 @@
+"""Checks a whole reply against what the client holds, before any of it is applied."""
+
+import hashlib
+from collections.abc import Iterator
+
+from stoker._client.state import Project
+from stoker._wire.records import File
+from stoker._wire.reply import Reply
+from stoker._wire.signatures import key_problem, verify
+from stoker._wire.soundness import Checked, quoted, record_problem
+from stoker._wire.urls import url_problem
+
+
+def reply_problem(project: Project, reply: Reply, unsigned_apps_ok: bool) -> str | None:
+    return next(filter(None, _problems(project, reply, unsigned_apps_ok)), None)
+
+
+def has_new_key(project: Project, reply: Reply) -> bool:
+    return bool(reply.code_sign_key) and reply.code_sign_key.split() != project.facts.code_sign_key.split()
+
+
+def differs(known: File, sent: File) -> bool:
+    """Whether two descriptions of a download cannot be of the same bytes."""
+    pairs = (known.md5_cksum, sent.md5_cksum), (known.nbytes, sent.nbytes)
+    return not sent.upload_urls and any(ours and theirs and ours != theirs for ours, theirs in pairs)
+
+
+def _problems(project: Project, reply: Reply, unsigned_apps_ok: bool) -> Iterator[str | None]:
+    records: list[Checked | None] = [*reply.files, *reply.versions, *reply.workunits, *reply.results]
+    yield from (record_problem(record) for record in (*records, reply.project_files) if record)
+    if reply.hostid < 0:
+        yield f"it has the absurd hostid {reply.hostid}"
+    for feed in reply.rss_feeds.feeds if reply.rss_feeds else ():
+        yield (problem := url_problem(feed.url)) and f"the URL of a feed {problem}"
+    if has_new_key(project, reply):
+        yield _key_problem(project.facts.code_sign_key, reply)
+    files = dict(project.files)
+    for file in reply.files:
+        known = files.get(file.name)
+        yield _clash(project, known, file) if known else None
+        if not (known and known.file_signature) or file.file_signature:
+            files[file.name] = file
+    programs = [] if project.facts.anonymous_platform else [ref for each in reply.versions for ref in each.files]
+    for name in dict.fromkeys(ref.file_name for ref in programs if ref.file_name in files):
+        yield _program_problem(project, reply, files[name], unsigned_apps_ok)
+    for result in reply.results:
+        outputs = filter(None, (files.get(ref.file_name) for ref in result.files))
+        if taken := next((file for file in outputs if file.users_own or file.file_signature), None):
+            yield f"an output of {quoted(result.name)} would replace the program file {quoted(taken.name)}"
+
+
+def _key_problem(held: str, reply: Reply) -> str | None:
+    if problem := key_problem(reply.code_sign_key):
+        return f"its signing key {problem}"
+    digest = hashlib.md5(reply.code_sign_key.encode(), usedforsecurity=False).hexdigest()
+    if held and not verify(held, digest, reply.code_sign_key_signature):
+        return "its signing key has changed, with no valid signature by the old key"
+    return None
+
+
+def _clash(project: Project, known: File, sent: File) -> str | None:
+    name = quoted(sent.name)
+    if known.users_own:
+        return f"the file {name} would replace one of the user's own"
+    if sent.upload_urls and (known.signature_required or known.file_signature):
+        return f"the program file {name} is also named as an output"
+    if differs(known, sent) and not _is_replaceable(project, known):
+        return f"the file {name} is known already, with other contents"
+    return None
+
+
+def _is_replaceable(project: Project, file: File) -> bool:
+    """A download that failed left nothing behind, and no task depends on the project's pictures."""
+    pictures = project.facts.project_files.files if project.facts.project_files else ()
+    if file.status < 0:
+        return True
+    return any(ref.file_name == file.name for ref in pictures) and not any(
+        ref.file_name == file.name
+        for files in (*(v.files for v in project.versions.values()), *(w.files for w in project.workunits.values()))
+        for ref in files
+    )
+
+
+def _program_problem(project: Project, reply: Reply, file: File, unsigned_apps_ok: bool) -> str | None:
+    name = quoted(file.name)
+    if file.upload_urls:
+        return f"the program file {name} is also named as an output"
+    if unsigned_apps_ok:
+        return None
+    if not file.file_signature:
+        return f"the program file {name} has no signature"
+    if not (reply.code_sign_key or project.facts.code_sign_key):
+        return f"there is no signing key to check the signature of {name}"
+    return None
