@@ -28,6 +28,7 @@ class Family:
         self._sessions: dict[int, str] = {}
         self._owners: dict[int, Owner] = {self._pid: Other.HELPER, helper: Other.HELPER}
         self._members: dict[Owner, dict[int, int]] = {}  # pids, and when each was born
+        self.starting = 0  # leaders that another thread is starting; until they are found, they pass for strays
 
     def found(self, mark: str, leader: int) -> None:
         self._sessions[leader] = mark
@@ -62,9 +63,12 @@ class Family:
                 self._owners.pop(pid, None)
             elif not process.dead:
                 living.append(process)
-            elif process.parent == self._pid and pid not in self._sessions:  # a leader's status is its Popen's
+            elif process.parent == self._pid and not self._may_lead(pid, owner):  # a leader's status is its Popen's
                 processes.reap(pid)
         return living
+
+    def _may_lead(self, pid: int, owner: Owner) -> bool:
+        return pid in self._sessions or (owner is Other.STRAY and self.starting > 0)
 
     def _resolve(self, pid: int) -> Owner | None:
         if pid in self._owners:
@@ -85,6 +89,6 @@ class Family:
             # With a parent that has just died, it is read again; with one that /proc hides from us, it is foreign.
             return inherited or (None if processes.read(process.pid) != process else Other.FOREIGN)
         if process.session == self._session:
-            return Other.HELPER
+            return Other.STRAY if self.starting else Other.HELPER
         mark = processes.variable(process.pid, MARK)
         return mark if mark is not None and mark in self._sessions.values() else Other.STRAY

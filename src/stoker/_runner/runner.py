@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from stoker._model.work import Exit, TaskId
 from stoker._runner.family import Family, Other
 from stoker._system import processes
 from stoker._system.orphans import GRACE_S, MARK, Guardian
+from stoker._system.processes import Priority, Process
 
 LINGER_S = 0.25  # for what a task leaves behind, such as a `tee`, to finish by itself
 RECHECK_S = 0.5
@@ -27,6 +29,8 @@ class Launch(Struct, frozen=True):
     environment: Mapping[str, str]
     stdout: Path
     stderr: Path
+    append: bool = False  # to the two files
+    priority: Priority | None = None
 
 
 class Handle:
@@ -39,6 +43,8 @@ class Handle:
         self.gone = asyncio.Event()
         self.stopped = False
         self.suspended = False
+        self.start_error: OSError | None = None
+        self.cpu_s = 0.0  # once the leader has exited: its CPU time, with that of the children it waited for
         self._family = family
         self._timer: asyncio.TimerHandle | None = None
         self._terminating = False
@@ -62,6 +68,24 @@ class Handle:
         self._signal(signal.SIGKILL)
         self._after(RECHECK_S, self.kill)
 
+    def exited(self) -> bool:
+        """Whether the leader has."""
+        if self.leader is None:
+            return False
+        if self.leader.returncode is None:
+            before = processes.reaped_cpu_s()
+            if self.leader.poll() is None:
+                return False
+            self.cpu_s = processes.reaped_cpu_s() - before
+        return True
+
+    def catch_up(self) -> None:
+        """Called when the leader has started, to carry out what was asked before."""
+        if self.stopped:
+            self.kill()
+        elif self.suspended:
+            self.suspend()
+
     def settle(self) -> None:
         """Called when the leader has exited, and again until nothing of the task is left."""
         if not self._family.living(self.mark):
@@ -72,7 +96,7 @@ class Handle:
             self._after(LINGER_S, self._terminate)
 
     def _note_stop(self) -> None:
-        if self.leader is None or self.leader.poll() is None:  # work that has just ended by itself still counts
+        if not self.exited():  # work that has just ended by itself still counts
             self.stopped = True
 
     def _terminate(self) -> None:
@@ -99,7 +123,7 @@ class Handle:
             for process in living:
                 if process.group != group:
                     processes.send(process.pid, number)
-        if not living and self.leader.poll() is not None:
+        if not living and self.exited():
             self.settle()
 
 
@@ -123,9 +147,11 @@ class Runner:
         """Raises OSError if the log files cannot be made."""
         if handle.stopped:
             return Exit(stopped=True)
-        with launch.stdout.open("wb", buffering=0) as stdout, launch.stderr.open("wb", buffering=0) as stderr:
-            try:
-                leader = handle.leader = subprocess.Popen(
+        mode = "ab" if launch.append else "wb"
+        with launch.stdout.open(mode, buffering=0) as stdout, launch.stderr.open(mode, buffering=0) as stderr:
+
+            def start() -> subprocess.Popen[bytes]:
+                return subprocess.Popen(
                     launch.argv,
                     cwd=launch.cwd,
                     env={**launch.environment, MARK: handle.mark},
@@ -134,13 +160,18 @@ class Runner:
                     stderr=stderr,
                     start_new_session=True,
                 )
+
+            try:
+                leader = handle.leader = await self._start_at(launch.priority, start) if launch.priority else start()
             except OSError as error:
+                handle.start_error = error
                 return Exit(127, f"could not start {error.filename or launch.argv[0]}: {error.strerror}")
         self._guardian.watch(leader.pid)
         self._family.found(handle.mark, leader.pid)
         self._running[handle.mark] = handle
-        if handle.suspended:
-            handle.suspend()
+        handle.catch_up()
+        if handle.exited():  # its SIGCHLD may have come before we knew of it
+            self._child_exited()
         await handle.gone.wait()
         del self._running[handle.mark]
         self._family.forget(handle.mark, leader.pid)
@@ -149,12 +180,13 @@ class Runner:
 
     def survey(self) -> dict[TaskId, int]:
         """Reap what has died, and return the RAM that each task occupies."""
+        return {task: sum(process.resident_bytes for process in living) for task, living in self.census().items()}
+
+    def census(self) -> dict[TaskId, list[Process]]:
+        """Reap what has died, and return each task's processes."""
         self._family.refresh()
         self._family.living(Other.STRAY)
-        return {
-            handle.task: sum(process.resident_bytes for process in self._family.living(mark))
-            for mark, handle in self._running.items()
-        }
+        return {handle.task: self._family.living(mark) for mark, handle in self._running.items()}
 
     def owners(self, pids: Iterable[int]) -> dict[int, TaskId | None]:
         """The task of each pid, or None for another program's. Pids that we cannot place are left out."""
@@ -178,8 +210,20 @@ class Runner:
             processes.send(process.pid, signal.SIGKILL)
         self._guardian.close()
 
+    async def _start_at(
+        self, priority: Priority, start: Callable[[], subprocess.Popen[bytes]]
+    ) -> subprocess.Popen[bytes]:
+        """A process inherits its priority from the thread that starts it, which cannot take its own back."""
+        thread = ThreadPoolExecutor(1, initializer=processes.take_priority, initargs=(priority,))
+        self._family.starting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(thread, start)
+        finally:
+            self._family.starting -= 1
+            thread.shutdown(wait=False)
+
     def _child_exited(self) -> None:
-        ending = [handle for handle in self._running.values() if handle.leader and handle.leader.poll() is not None]
+        ending = [handle for handle in self._running.values() if handle.exited()]
         if ending:
             self._family.refresh()
         for handle in ending:

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from stoker._system import processes
 
@@ -24,9 +24,14 @@ _POLL_S = 0.02
 def end_orphans(mark: str, sessions: Iterable[int] = ()) -> int:
     """End the processes whose mark starts with `mark`, with their sessions and children. Returns how many."""
     known = set(sessions)
+    return end_all(lambda: _find(mark, known))
+
+
+def end_all(find: Callable[[], set[int]]) -> int:
+    """SIGTERM, then SIGKILL, until `find` gives no more pids. Returns how many it gave."""
     told: set[int] = set()
     kill_at = time.monotonic() + GRACE_S
-    while (found := _find(mark, known)) and time.monotonic() < kill_at + _AFTER_KILL_S:
+    while (found := find()) and time.monotonic() < kill_at + _AFTER_KILL_S:
         for pid in found:
             if time.monotonic() >= kill_at:
                 processes.send(pid, signal.SIGKILL)

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import stat
 from typing import NamedTuple
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
 class Process(NamedTuple):
@@ -16,6 +18,13 @@ class Process(NamedTuple):
     session: int
     born: int  # tells it from a later process with the same pid
     resident_bytes: int
+    virtual_bytes: int
+    cpu_s: float  # with that of the children it has waited for
+
+
+class Priority(NamedTuple):
+    nice: int
+    idle: bool = False  # it runs only when nothing else wants the core
 
 
 def pids() -> set[int]:
@@ -23,14 +32,16 @@ def pids() -> set[int]:
 
 
 def read(pid: int) -> Process | None:
-    stat = _contents(pid, "stat")
-    if not stat:
+    line = _contents(pid, "stat")
+    if not line:
         return None
-    fields = stat[stat.rindex(b")") + 2 :].split()  # the name before it may hold spaces and brackets
+    fields = line[line.rindex(b")") + 2 :].split()  # the name before it may hold spaces and brackets
     # A process whose first thread has ended shows as a zombie while its other threads still run.
     dead = fields[0] in (b"Z", b"X") and int(fields[17]) <= 1
     parent, group, session = map(int, fields[1:4])
-    return Process(pid, dead, parent, group, session, int(fields[19]), int(fields[21]) * _PAGE_BYTES)
+    born, virtual_bytes, pages = map(int, fields[19:22])
+    cpu_s = sum(map(int, fields[11:15])) / _TICKS_A_SECOND
+    return Process(pid, dead, parent, group, session, born, pages * _PAGE_BYTES, virtual_bytes, cpu_s)
 
 
 def variable(pid: int, name: str) -> str | None:
@@ -38,6 +49,39 @@ def variable(pid: int, name: str) -> str | None:
     prefix = name.encode() + b"="
     entries = _contents(pid, "environ").split(b"\0")
     return next((os.fsdecode(entry[len(prefix) :]) for entry in entries if entry.startswith(prefix)), None)
+
+
+def working_folder(pid: int) -> str:
+    """Empty unless the process is this user's."""
+    try:
+        return _link(pid, "cwd") if os.stat(f"/proc/{pid}").st_uid == os.geteuid() else ""
+    except OSError:
+        return ""
+
+
+def programs(pid: int) -> list[str]:
+    """Its executable, and the script that it was started as, if any. That path may be relative."""
+    name = _contents(pid, "comm").removesuffix(b"\n")  # the first 15 bytes of the name of the file that was started
+    words = _contents(pid, "cmdline").split(b"\0")[1:3]
+    return [_link(pid, "exe"), *(os.fsdecode(word) for word in words if name and os.path.basename(word)[:15] == name)]
+
+
+def files_in_use(pid: int) -> set[str]:
+    """Those that it has mapped, or open for writing."""
+    paths = {os.fsdecode(line.split(maxsplit=5)[-1]) for line in _contents(pid, "maps").splitlines()}
+    with contextlib.suppress(OSError):
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                if os.lstat(f"/proc/{pid}/fd/{fd}").st_mode & stat.S_IWUSR:
+                    paths.add(_link(pid, f"fd/{fd}"))
+    return paths
+
+
+def _link(pid: int, name: str) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/{name}")
+    except OSError:
+        return ""
 
 
 def _contents(pid: int, name: str) -> bytes:
@@ -60,6 +104,21 @@ def send_group(group: int, number: int) -> None:
 def reap(pid: int) -> None:
     with contextlib.suppress(ChildProcessError):
         os.waitpid(pid, os.WNOHANG)
+
+
+def reaped_cpu_s() -> float:
+    """Of all the children that we have waited for."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def take_priority(priority: Priority) -> None:
+    """For this thread alone, and what it starts from now on. What we lack the right to do is left undone."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, 0, priority.nice)
+    if priority.idle:
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def adopt_orphans() -> None:
