@@ -37,7 +37,7 @@ class StockLock:
             )
         self._fd = fd
 
-    def release(self) -> None:
+    def close(self) -> None:
         os.close(self._fd)
 
 
