@@ -336,6 +336,18 @@ def test_an_upload_that_is_cut_resumes_and_one_that_has_arrived_is_not_sent_agai
     assert b"get_file_size" in project.calls[-1].body
 
 
+def test_an_upload_stops_for_a_pause_and_goes_on_from_there(mover, project, rig):
+    rig.context.prefs.max_bytes_sec_up = 16_000
+    mover.start(file := mover.output())
+    mover.wait_for_bytes(file, 3000)
+    rig.call(mover.transfers.pause, True)
+    stored = len(rig.until(lambda: project.uploads.get("out")))
+    rig.context.prefs.max_bytes_sec_up = 0
+    rig.call(mover.transfers.pause, False)
+    assert (mover.wait(file).uploaded, project.uploads) == (True, {"out": DATA})
+    assert f"<offset>{stored}</offset>".encode() in project.calls[-1].body
+
+
 @pytest.mark.parametrize(
     "answer",
     [

@@ -79,6 +79,7 @@ def test_a_call_names_the_client_keeps_no_cookie_and_gives_the_servers_date(rig,
         (lambda _: Answer(headers={"Content-Length": "many"}), "is not HTTP"),
         (lambda _: moved("file:///no/such/file"), "the address of a redirect is not an http or https one"),
         (lambda _: moved("http://["), "the address of a redirect is not valid"),
+        (lambda _: moved("http://][]@"), "the address of a redirect is not valid"),
         (lambda _: moved("lookup_account.php"), "more than 10 redirects"),
     ],
 )
@@ -181,6 +182,8 @@ def test_a_proxy_that_refuses_is_named_and_not_gone_round(rig, relay, secure):
     assert refusal(rig, secure.url) == "the proxy answered HTTP 407 Proxy Authentication Required"
     rig.context.options.proxy = socks_proxy(proxy, socks5_user_passwd="mistyped")
     assert refusal(rig, secure.url) == "the SOCKS proxy failed: Username and password authentication failure"
+    rig.context.options.proxy.socks_server_port += 1 << 16
+    assert refusal(rig, secure.url) == "the proxy's address is not valid"
     assert secure.calls == []
 
 

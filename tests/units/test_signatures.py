@@ -46,7 +46,7 @@ def test_a_broken_key_is_named_and_vouches_for_nothing(key, problem):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.binary(min_size=256, max_size=256), st.binary(min_size=128, max_size=128), st.text())
+@given(st.binary(min_size=256, max_size=256), st.binary(min_size=128, max_size=128), st.text("0124af.<é \n\0"))
 def test_noise_is_refused_and_raises_nothing(key, signature, text):
     assert not signatures.verify(f"1024\n{key.hex()}\n.", MD5, signature.hex())
     assert not signatures.verify(KEY, MD5, text)

@@ -9,8 +9,8 @@ import hashlib
 import time
 
 _CYCLES_PER_BYTE = 5.0
-_FLOPS_PER_CYCLE = 1.25
-_IOPS_PER_CYCLE = 5.0
+_FLOPS_PER_CYCLE = 1.5
+_IOPS_PER_CYCLE = 10.0
 _ROUNDS = 8
 _ROUND_BYTES = 4 << 20
 

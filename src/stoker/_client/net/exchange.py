@@ -195,7 +195,7 @@ def _checked(address: str, base: URL | None = None) -> URL:
         url = base.join(URL(address)) if base else URL(address.strip())
         if url.scheme in ("http", "https") and url.host and url.port:
             return url
-    except ValueError:
+    except (ValueError, IndexError):  # yarl raises the second for some misplaced brackets
         raise BadAddress(f"{what} is not valid") from None
     raise BadAddress(f"{what} is not an http or https one")
 

@@ -27,7 +27,7 @@ def proxy_for(context: Context, url: URL) -> URL | Socks | None:
             if settings and (proxy := _configured(settings)):
                 return None if _exempt(url, settings.no_proxy) else proxy
         return _inherited(url)
-    except ValueError:
+    except (ValueError, IndexError):
         raise WebError("the proxy's address is not valid") from None
 
 
@@ -39,6 +39,8 @@ def _configured(proxy: Proxy) -> URL | Socks | None:
             return address.with_user(proxy.http_user_name).with_password(proxy.http_user_passwd)
         return address
     if proxy.use_socks_proxy and proxy.socks_server_name:
+        if not 0 < proxy.socks_server_port < 1 << 16:
+            raise ValueError
         login = proxy.socks5_user_name or None, proxy.socks5_user_passwd or None
         return Socks(proxy.socks_server_name, proxy.socks_server_port, *login, proxy.socks5_remote_dns)
     return None
