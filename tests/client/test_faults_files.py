@@ -17,6 +17,7 @@ def complaint(client, path, words):
 def test_typo_in_app_info_is_named_and_loses_neither_tasks_nor_the_program(volunteer, project):
     path = volunteer.app_info(project)
     names = project.add_jobs(3, "--checkpoint 0.5 --until go")
+    project.generous = True
     client = volunteer.start(project)
     started = volunteer.probe.wait("checkpoint")[0].task
     volunteer.wait_for_tasks(3)

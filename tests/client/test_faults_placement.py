@@ -130,6 +130,7 @@ def test_cap_on_one_of_two_apps_idles_no_card(volunteer, project):
     project.add_job("--until go", app="free")
     capped = project.add_jobs(8, "--until go", app="capped")
     project.add_jobs(6, "--until go", app="free")
+    project.generous = True
     volunteer.start(project)
     volunteer.wait_for_tasks(15)
     volunteer.probe.wait_until_busy(0, 1, 2, 3)

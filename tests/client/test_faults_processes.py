@@ -9,6 +9,7 @@ def test_app_that_ignores_quit_holds_up_only_its_own_card(volunteer, project):
     volunteer.driver.install(*[card()] * 4)
     project.add_version(gpus=1, cpus=0.1)
     project.add_jobs(8, "--ignore-quit --until go")
+    project.generous = True
     volunteer.start(project)
     probe.wait_until_busy(0, 1, 2, 3)
     volunteer.wait_for_tasks(8)
@@ -30,15 +31,15 @@ def test_app_that_ignores_quit_holds_up_only_its_own_card(volunteer, project):
 def test_orphans_of_a_killed_client_are_adopted_or_ended_before_their_cards_are_used(volunteer, project):
     probe = volunteer.probe
     volunteer.driver.install(card(), card())
-    volunteer.cc_config(quit_grace_seconds=1, fetch_on_update=1)
+    volunteer.cc_config(quit_grace_seconds=1)
     project.add_version(gpus=1, cpus=0.1)
     names = [project.add_job(f"{manner} --checkpoint 0.5 --until go") for manner in ("", "--ignore-quit")]
+    project.add_job("--until go", deadline=14 * 86400)
+    project.generous = True
     client = volunteer.start(project)
+    volunteer.wait_for_tasks(3)
     for name in names:
         probe.wait("checkpoint", task=name)
-    project.add_job("--until go")
-    volunteer.update(project)
-    volunteer.wait_for_tasks(3)
     volunteer.kill(client)
     volunteer.start()
 

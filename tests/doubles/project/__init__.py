@@ -73,6 +73,7 @@ class Project:
         # For a test to set:
         self.request_delay = 0
         self.jobs_per_reply = 1000
+        self.generous = False  # answer any request for a resource with all of its jobs
         self.resend_lost = False
         self.reply_fields = {}  # added to every reply, as markup.fields writes them; None takes a usual field out
         # For a test to read:

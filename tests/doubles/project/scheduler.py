@@ -7,6 +7,7 @@ are not checked, so a client gets all the work that it asks for.
 
 import gzip
 import hashlib
+import math
 import time
 
 from tests.doubles.project.markup import element, fields
@@ -85,6 +86,8 @@ def _dispatch(project, request):
     for resource in (*request.coprocs, "CPU"):
         want = request.wants(resource)
         seconds, instances = want.seconds, want.instances if want.seconds > 0 else 0
+        if project.generous and seconds > 0:
+            seconds = math.inf
         versions = [each for each in _usable_versions(project, request) if each.resource == resource]
         for job in project.unsent:
             if (seconds <= 0 and instances <= 0) or len(chosen) >= project.jobs_per_reply:
