@@ -3,12 +3,15 @@ import typing
 import pytest
 
 from stoker._model import reasons as r
-from stoker._model.work import Exit
+from stoker._model.events import Cause, Pause
+from stoker._model.projects import Bar, Errand
+from stoker._model.work import Exit, Hold
 from stoker._wording import text
 from stoker._wording.reasons import code, explain
 
 SAMPLES = {int: 2, float: 30.0, str: "a", bool: False, tuple: (8, 6), dict: {"a": r.Paused()}}
-SPECIAL = {"errand": "user", "by": ("t",), "cards": ("a",), "trouble": r.Paused(), "exit": Exit(3)}
+SPECIAL = {"errand": Errand.USER, "hold": Hold.USER, "pause": Pause(Cause.BATTERY), "bar": Bar.NO_APPS, "of": "ram"}
+SPECIAL |= {"by": ("t",), "cards": ("a",), "trouble": r.Paused(), "exit": Exit(3)}
 
 
 def sample(kind):

@@ -7,14 +7,14 @@ are skipped if one of the two has done good work since, or if failing takes long
 
 Nothing is held against a card until a task that failed on it succeeds elsewhere, so broken jobs harm no card. That
 success is a strike against the card if the variant has ever worked on that model, and otherwise against the variant
-on that model.
+on that model. A task that asked to leave a card, and then succeeds elsewhere, counts in the same way.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from stoker._core import fit
-from stoker._core.bench import Bench
+from stoker._core.bench import STRIKES, Bench
 from stoker._core.card import Card
 from stoker._core.ledger import Ledger, Run
 from stoker._core.queue import Failure, Lane
@@ -46,6 +46,14 @@ class Blame:
         bench = self._benches.get((variant, model))
         return None if bench is None or bench.until is None else r.KeptOff(variant, model, bench.rest_s)
 
+    def suspect(self, variant: VariantId, model: str | None) -> bool:
+        """Whether the variant has been kept off the model, and has not worked there since."""
+        bench = self._benches.get((variant, model))
+        return bench is not None and bench.strikes >= STRIKES
+
+    def recall(self, variant: VariantId, model: str | None) -> None:
+        self._proven.add((variant, model))
+
     def release_due(self, now: float) -> None:
         for bench in self._benches.values():
             bench.release_if_due(now)
@@ -59,17 +67,23 @@ class Blame:
         """Add a failed run, already released, to its task's history, or return its excuse."""
         entry = run.entry
         entry.gpu_only = False
-        demand = run.variant.demand
+        demand = run.demand
         for card, epoch in run.epochs.items():
             memory_taken = fit.vram_fits_now(demand, card) if demand.vram_bytes else None
             if excuse := card.fault if card.epoch != epoch else memory_taken:
                 entry.excuses += 1
                 return r.CardTrouble(card.id, excuse)
-        entry.failures[Failure(run.variant.id, frozenset((card.id, card.epoch) for card in run.cards))] = now
+        entry.failures[_failure(run)] = now
         for card in run.cards:
             card.count_failure(now)
         entry.costly |= isinstance(run.stop, r.TimedOut) or run.elapsed_s(run.exited_at) >= COSTLY_S
         return None
+
+    def refused(self, now: float, run: Run) -> None:
+        """Note that a task asked to be started again."""
+        run.entry.refusals[_failure(run)] = now
+        for card in run.cards:
+            card.count_failure(now)
 
     def succeeded(self, now: float, run: Run) -> Iterator[VariantKeptOff]:
         for model in _models(run.cards):
@@ -81,7 +95,7 @@ class Blame:
             card.forget_failures()
         cards: dict[Card, None] = {}
         models: dict[tuple[VariantId, str | None], None] = {}
-        for failure, at in self._standing(run.entry.failures).items():
+        for failure, at in self._standing(run.entry.refusals | run.entry.failures).items():
             suspects = self._cards(failure)
             for model in _models(suspects):
                 if (failure.variant, model) not in self._proven:
@@ -120,12 +134,13 @@ class Blame:
 
     def worth_waiting_for(self, variant: Variant, *, absent_too: bool = False) -> list[Card]:
         """Cards that would take the variant if our own tasks left them, and perhaps those that took tasks earlier."""
-        demand = variant.demand
+        demand, program = variant.demand, self._ledger.programs.get(variant.id)
         return [
             card
             for card in self._ledger.cards.values()
             if not fit.card_could_ever(demand, card.device, self._ledger)
             and not self.kept_off(variant.id, card.device.model)
+            and not (program and program.excluded_from(card.id))
             and (
                 not (card.out_of_use() or fit.card_fits_when_ours_leave(demand, card))
                 or (absent_too and card.has_taken_tasks and card.bench.until is None)
@@ -190,6 +205,10 @@ class Blame:
             for failure, at in failures.items()
             if all(cards[device].epoch == epoch for device, epoch in failure.cards)
         }
+
+
+def _failure(run: Run) -> Failure:
+    return Failure(run.variant.id, frozenset((card.id, epoch) for card, epoch in run.epochs.items()))
 
 
 def _models(cards: Sequence[Card]) -> list[str | None]:

@@ -23,6 +23,8 @@ LONGEST_RECHECK_S = 15.0
 FREE_FAILURES = 3
 SLOWING_S = 0.1
 SLOWEST_S = 30.0
+CREDIBLE_FLOPS = (1e9, 1e15)
+USUAL_FLOPS = 1e12
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +32,7 @@ class Card:
     device: Device
     shares: dict[TaskId, Share] = field(default_factory=dict)
     vram: Vram = field(default_factory=Vram)
+    ignored: bool = False
     order: Order = Order.RESUME
     evict_at: float = 0.0  # when a pause stops the tasks that it has suspended
     hot: r.TooHot | None = None
@@ -56,6 +59,13 @@ class Card:
         return sum(self.shares.values())
 
     @property
+    def peak_flops(self) -> float:
+        """The driver's figure, unless that is missing or nonsense."""
+        least, most = CREDIBLE_FLOPS
+        peak = self.device.peak_flops
+        return peak if peak and least <= peak <= most else USUAL_FLOPS
+
+    @property
     def room_bytes(self) -> int:
         """The memory that would be free without our tasks, giving them the benefit of any doubt."""
         return max(0, (self.device.vram_bytes or 0) - self.vram.listed_bytes - self.vram.unlisted_bytes)
@@ -69,6 +79,8 @@ class Card:
         device = self.device
         if device.hidden_by:
             return r.Hidden(device.hidden_by)
+        if self.ignored:
+            return r.Ignored()
         if device.fault:
             return r.Faulty(device.fault)
         if self.order is not Order.RESUME:

@@ -59,17 +59,17 @@ def _vram(demand: Demand, card: Card, free_bytes: int) -> r.Reason | None:
 
 
 def host_could_ever(demand: Demand, ledger: Ledger) -> r.Reason | None:
-    return _cpus(demand, ledger, Usage()) or _ram(demand, ledger, 0)
+    return _cpus(demand, ledger, Usage()) or _ram(demand, ledger, 0, 0)
 
 
 def host_fits(demand: Demand, ledger: Ledger, used: Usage) -> r.Reason | None:
-    return _cpus(demand, ledger, used) or _ram(demand, ledger, used.ram_bytes + ledger.machine.ram_others_bytes)
+    return _cpus(demand, ledger, used) or _ram(demand, ledger, used.ram_bytes, ledger.machine.ram_others_bytes)
 
 
 def _cpus(demand: Demand, ledger: Ledger, used: Usage) -> r.Reason | None:
     """The user's limit binds every task. The number of cores binds only CPU tasks, and a part counts as a core."""
     limit = ledger.preferences.max_cpus
-    if limit is not None and used.cpus + demand.cpus > limit:
+    if limit is not None and demand.cpus and used.cpus + demand.cpus > limit:
         return r.NeedsCpus(demand.cpus, max(0, limit - used.cpus), limit, limited=True)
     free = max(0, ledger.cores - used.cpus)
     if not demand.cards and demand.cpus > whole_cores(free) * WHOLE:
@@ -77,9 +77,13 @@ def _cpus(demand: Demand, ledger: Ledger, used: Usage) -> r.Reason | None:
     return None
 
 
-def _ram(demand: Demand, ledger: Ledger, used_bytes: int) -> r.Reason | None:
-    free = max(0, ledger.machine.ram_bytes - used_bytes)
-    return None if demand.ram_bytes <= free else r.NeedsRam(demand.ram_bytes, free, ledger.machine.ram_bytes)
+def _ram(demand: Demand, ledger: Ledger, used_bytes: int, others_bytes: int) -> r.Reason | None:
+    """Other programs take from the machine's RAM, but not from the user's limit."""
+    total, limit = ledger.machine.ram_bytes, ledger.preferences.max_ram_bytes
+    if limit is not None and limit < total and demand.ram_bytes > (free := max(0, limit - used_bytes)):
+        return r.NeedsRam(demand.ram_bytes, free, limit, limited=True)
+    free = max(0, total - used_bytes - others_bytes)
+    return None if demand.ram_bytes <= free else r.NeedsRam(demand.ram_bytes, free, total)
 
 
 def pick(count: int, ranked: Iterable[Card]) -> tuple[Card, ...] | None:

@@ -1,13 +1,24 @@
-"""What the machine has, and which task has taken what."""
+"""What the machine has, and which task has taken what.
+
+A project's task is charged what it is likely to need, which may not be what it declared: for a GPU task the larger of
+its declared and its measured CPU, and for RAM its bound until a peak is known, but never less than it has been seen to
+use. A bound above all that there is counts as all that there is, so that the task runs, alone.
+"""
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from stoker._core.card import Card
+from stoker._core.pools import Amounts, Pools
+from stoker._core.program import Program
 from stoker._core.queue import Entry
 from stoker._model.devices import DeviceId, Machine
-from stoker._model.events import Preferences
+from stoker._model.events import Activity, Preferences
 from stoker._model.reasons import CardTrouble, Reason
-from stoker._model.work import WHOLE, Exit, Share, TaskId, Variant
+from stoker._model.work import WHOLE, Demand, Exit, Share, TaskId, Variant, VariantId
+
+GPU_YIELD = 0.2  # the part of its peak speed that a card typically delivers, where a core delivers all
 
 
 @dataclass(slots=True, eq=False)
@@ -18,11 +29,22 @@ class Run:
     variant: Variant
     epochs: dict[Card, int]  # its cards, and their epochs at its start
     started_at: float  # moved on by the time that it has spent suspended
+    demand: Demand  # what it is charged
     suspension: Reason | None = None
     suspended_at: float = 0.0
     stop: Reason | None = None
     exit: Exit | None = None
     exited_at: float = 0.0
+    # The rest is for a project's task.
+    takes: Amounts = field(default_factory=dict)
+    rate: float = 0.0  # its part of its project's
+    turn_at: float = 0.0  # when it last got its cores
+    evict_at: float | None = None  # when a pause will have lasted long enough to stop it
+    saved_before_s: float = 0.0  # its checkpoint at its start
+    heard_s: float = 0.0  # its own elapsed time when it last told its progress
+    moved_s: float = 0.0  # and when its fraction or checkpoint last moved
+    stirred_s: float = 0.0  # and when those or its CPU time did
+    stall: Reason | None = None
 
     @property
     def task(self) -> TaskId:
@@ -47,6 +69,11 @@ class Run:
     def elapsed_s(self, now: float) -> float:
         return (self.suspended_at if self.suspension else now) - self.started_at
 
+    def remaining_s(self, now: float) -> float:
+        """Counted on from its last word, though never down to nothing."""
+        then_s = self.entry.remaining_s()
+        return max(then_s - (self.elapsed_s(now) - self.heard_s), then_s / 10)
+
 
 @dataclass(slots=True)
 class Usage:
@@ -61,10 +88,13 @@ class Usage:
 class Ledger:
     machine: Machine = field(default_factory=lambda: Machine(cores=0, ram_bytes=0))
     preferences: Preferences = field(default_factory=Preferences)
+    activity: Activity = field(default_factory=Activity)
     cards: dict[DeviceId, Card] = field(default_factory=dict)
+    programs: dict[VariantId, Program] = field(default_factory=dict)
     runs: dict[TaskId, Run] = field(default_factory=dict)
     by_gpu_tasks: Usage = field(default_factory=Usage)
     by_cpu_tasks: Usage = field(default_factory=Usage)
+    pools: Pools = field(default_factory=Pools)
 
     @property
     def cores(self) -> Share:
@@ -74,14 +104,73 @@ class Ledger:
     def used(self) -> Usage:
         return self.by_gpu_tasks + self.by_cpu_tasks
 
+    @property
+    def ram_room_bytes(self) -> int:
+        """What our tasks may take in all, as things stand."""
+        return max(0, min(self.pools.ram.limit, self.machine.ram_bytes - self.machine.ram_others_bytes))
+
+    @property
+    def ram_ceiling_bytes(self) -> int:
+        return min(self.machine.ram_bytes, max(self.preferences.ram_ceiling_bytes or 0, self.pools.ram.limit))
+
+    def demand(self, entry: Entry, variant: Variant) -> Demand:
+        if not entry.program:
+            return variant.demand
+        return self.likely(entry.program, entry.task.variants[0].demand, entry.cpus_seen, entry.peak_ram_bytes)
+
+    def likely(self, program: Program, declared: Demand, cpus_seen: Share | None = None, seen_bytes: int = 0) -> Demand:
+        cpus = 0 if program.light else min(declared.cpus, self.cores)
+        if declared.cards and not program.light:
+            measured = program.estimates.cpus if cpus_seen is None else cpus_seen
+            cpus = max(declared.cpus, min(measured, self.pools.cpus.limit))
+        ram_bytes = program.estimates.ram_bytes(declared.ram_bytes)
+        if ram_bytes >= self.pools.ram.limit:
+            ram_bytes = self.ram_room_bytes
+        return replace(declared, cpus=cpus, ram_bytes=max(ram_bytes, min(seen_bytes, self.ram_ceiling_bytes)))
+
+    def weight(self, card: Card) -> float:
+        return GPU_YIELD * card.peak_flops
+
+    def rate(self, program: Program, demand: Demand, cards: tuple[Card, ...]) -> float:
+        """The peak operations a second that a task takes up."""
+        on_cards = sum(self.weight(card) * program.share_on(card.id, demand) for card in cards)
+        return (demand.cpus * self.machine.core_flops + on_cards) / WHOLE
+
     def start(self, now: float, entry: Entry, variant: Variant, cards: tuple[Card, ...]) -> Run:
-        run = self.runs[entry.task.id] = Run(entry, variant, {card: card.epoch for card in cards}, now)
-        self._charge(run, 1)
+        """A parked task gets its cores back, and is still to be resumed."""
+        if entry.parked:
+            entry.parked = False
+            run = self.runs[entry.task.id]
+        else:
+            epochs = {card: card.epoch for card in cards}
+            run = self.runs[entry.task.id] = Run(entry, variant, epochs, now, _NOTHING)
+        run.turn_at = now
+        self.recharge(now, run)
         for card in cards:
             card.has_taken_tasks = True
-            card.shares[run.task] = variant.demand.share
-            card.vram.declared[run.task] = variant.demand.vram_bytes
         return run
+
+    def recharge(self, now: float, run: Run) -> None:
+        """Bring a run's charges up to date."""
+        self._charge(run, -1)
+        entry, program = run.entry, run.entry.program
+        demand = run.demand = self.demand(entry, run.variant)
+        if program and entry.parked:
+            run.demand, run.takes = replace(demand, cpus=0), {self.pools.ram: demand.ram_bytes}
+        elif program:
+            run.takes = self.pools.takes(program, demand, run.cards)
+        self._charge(run, 1)
+        for card in run.epochs:
+            card.shares[run.task] = program.share_on(card.id, demand) if program else demand.share
+            card.vram.declared[run.task] = demand.vram_bytes
+        self.meter(now, run)
+
+    def meter(self, now: float, run: Run) -> None:
+        """Count a run towards its project's usage while it really runs."""
+        if program := run.entry.program:
+            rate = 0.0 if run.suspension or run.exit else self.rate(program, run.demand, run.cards)
+            program.account.set_rate(now, program.account.rate + rate - run.rate)
+            run.rate = rate
 
     def release(self, run: Run) -> None:
         del self.runs[run.task]
@@ -92,5 +181,10 @@ class Ledger:
 
     def _charge(self, run: Run, sign: int) -> None:
         usage = self.by_gpu_tasks if run.epochs else self.by_cpu_tasks
-        usage.cpus += sign * run.variant.demand.cpus
-        usage.ram_bytes += sign * run.variant.demand.ram_bytes
+        usage.cpus += sign * run.demand.cpus
+        usage.ram_bytes += sign * run.demand.ram_bytes
+        for pool, amount in run.takes.items():
+            pool.taken += sign * amount
+
+
+_NOTHING = Demand(cpus=0)

@@ -8,21 +8,29 @@ once when only CPU tasks stand between it and a free card. What could not run ev
 
 Of the cards that fit, a task gets the one that it ran on before, else one of that model, else the least loaded, and
 of those the fastest. Before all that, a task that has failed gets the card with the cleanest record.
+
+Projects' tasks go in the order that `ranking` gives, and get room by preemption instead of by waiting. Tasks that share
+cards first take the places where they leave no useless gap, so that equal fractions end up together.
 """
 
 import heapq
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from stoker._core import fit
 from stoker._core.blame import Blame, Option
 from stoker._core.card import Card
 from stoker._core.ledger import Ledger, Run, Usage
 from stoker._core.queue import Entry, Lane, Queue
+from stoker._core.ranking import Rank, rank
+from stoker._core.rules import Rules
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
-from stoker._model.work import WHOLE, Demand, TaskId
+from stoker._model.work import WHOLE, Demand, Share, TaskId
 
 PATIENCE = 3
+ROUNDING: Share = 200  # thirds are often written 0.33
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,27 +41,42 @@ class Hold:
 
 
 class Placer:
-    def __init__(self, ledger: Ledger, queue: Queue, blame: Blame) -> None:
+    def __init__(self, ledger: Ledger, queue: Queue, blame: Blame, rules: Rules) -> None:
         self._ledger = ledger
         self._queue = queue
         self._blame = blame
+        self._rules = rules
+        self.reserved: dict[Lane, Hold] = {}  # room that other tasks are making; it ends with the lane's next start
+        self._mixed = False  # projects' tasks of different shares are about
+        self._tidy = False
 
     def fill(self, now: float, options: dict[Lane, list[Option]]) -> list[Run]:
         """Start all that fits, and record on each lane why the rest does not."""
         started: list[Run] = []
+        self._mixed = bool(self._ledger.programs) and self._shares_differ()
         while True:
-            holds: list[Hold] = []
-            runs = self._pass(now, options, holds, on_gpu=True) + self._pass(now, options, holds, on_gpu=False)
+            holds = list(self.reserved.values())
+            reserved = bool(holds)
+            runs = []
+            if self._mixed:
+                self._tidy = True
+                runs += self._pass(now, options, list(holds), on_gpu=True)
+                self._tidy = False
+            runs += self._pass(now, options, holds, on_gpu=True) + self._pass(now, options, holds, on_gpu=False)
             started += runs
-            if not (runs and holds):  # otherwise a start may have undone the case for a hold
+            if not (runs and (holds or reserved)):  # otherwise a start may have undone the case for a hold
                 return started
 
-    def find(self, entry: Entry, option: Option, holds: list[Hold]) -> tuple[Card, ...] | r.Reason:
+    def find(self, now: float, entry: Entry, option: Option, holds: list[Hold]) -> tuple[Card, ...] | r.Reason:
         """The cards on which the option can start now."""
-        demand = option.variant.demand
+        if entry.program and (barred := self._rules.barred(now, entry) or self._rules.capped(entry.program)):
+            return barred
+        demand = self._ledger.demand(entry, option.variant)
+        if entry.parked:
+            demand = replace(demand, ram_bytes=0)
         cards: tuple[Card, ...] | r.Reason = ()
         if demand.cards:
-            cards = self._find_cards(entry, option, holds)
+            cards = self._find_cards(now, entry, option, holds)
         elif kept_off := self._blame.kept_off(option.variant.id, None):
             return kept_off
         if isinstance(cards, r.Reason):
@@ -67,24 +90,40 @@ class Placer:
                 return r.HeldFor(hold.task)
         return cards
 
+    def _shares_differ(self) -> bool:
+        shares = {lane.key.variants[0].demand.share for lane in self._queue.lanes.values()}
+        shares.update(share for card in self._ledger.cards.values() for share in card.shares.values())
+        return len(shares - {0}) > 1
+
+    def _rank(self, now: float, lane: Lane) -> Rank:
+        return rank(now, lane.head, self._ledger, first=lane in self.reserved)
+
     def _pass(self, now: float, options: dict[Lane, list[Option]], holds: list[Hold], *, on_gpu: bool) -> list[Run]:
         started: list[Run] = []
         blocked: list[Lane] = []
         overtaken = 0
         holding = False
-        heap = [(lane.head.arrival, lane) for lane in self._queue.lanes.values()]
+        choices = {
+            lane: suited
+            for lane in self._queue.lanes.values()
+            if (suited := [option for option in options[lane] if bool(option.variant.demand.cards) == on_gpu])
+        }
+        heap = [(self._rank(now, lane), lane) for lane in choices]
         heapq.heapify(heap)
         while heap:
-            _, lane = heapq.heappop(heap)
-            choices = [option for option in options[lane] if bool(option.variant.demand.cards) == on_gpu]
-            if run := self._start_first(now, lane, choices, holds):
+            was, lane = heapq.heappop(heap)
+            if started and (current := self._rank(now, lane)) > was:  # its project has just had a turn
+                heapq.heappush(heap, (current, lane))
+            elif run := self._start_first(now, lane, choices[lane], [] if lane in self.reserved else holds):
                 started.append(run)
                 overtaken = len(blocked)
+                if (hold := self.reserved.pop(lane, None)) in holds:
+                    holds.remove(hold)
                 if lane.entries:
-                    heapq.heappush(heap, (lane.head.arrival, lane))
-            elif choices:
+                    heapq.heappush(heap, (self._rank(now, lane), lane))
+            else:
                 blocked.append(lane)
-                if not holding and (hold := self._hold(lane, choices)):
+                if not (holding or lane in self.reserved) and (hold := self._hold(lane, choices[lane])):
                     holds.append(hold)
                     holding = True
         for lane in blocked[:overtaken]:
@@ -93,15 +132,19 @@ class Placer:
 
     def _start_first(self, now: float, lane: Lane, choices: list[Option], holds: list[Hold]) -> Run | None:
         for option in choices:
-            found = self.find(lane.head, option, holds)
+            found = self.find(now, lane.head, option, holds)
             if not isinstance(found, r.Reason):
-                return self._ledger.start(now, self._queue.take(lane), option.variant, found)
+                entry = self._queue.take(lane)
+                return self._ledger.start(
+                    now, entry, entry.task.variants[0] if entry.program else option.variant, found
+                )
             lane.refusals[option.variant.id] = found
         return None
 
-    def _find_cards(self, entry: Entry, option: Option, holds: list[Hold]) -> tuple[Card, ...] | r.Reason:
+    def _find_cards(self, now: float, entry: Entry, option: Option, holds: list[Hold]) -> tuple[Card, ...] | r.Reason:
         variant, demand = option.variant, option.variant.demand
         held = {card: r.HeldFor(hold.task) for hold in holds for card in hold.cards}
+        shunned = self._rules.shunned(now, entry) if entry.program else {}
         fitting: list[Card] = []
         refusals: dict[DeviceId, r.Reason] = {}
         for card in self._ledger.cards.values():
@@ -110,7 +153,8 @@ class Placer:
                 or card.closed()
                 or self._blame.kept_off(variant.id, card.device.model)
                 or (r.AlreadyFailed() if card.id in option.avoid else None)
-                or fit.card_fits_now(demand, card)
+                or shunned.get(card)
+                or self._fits_now(entry, demand, card)
                 or held.get(card)
             )
             if refusal:
@@ -119,16 +163,27 @@ class Placer:
                 fitting.append(card)
         return fit.pick(demand.cards, self._ranked(entry, fitting)) or r.NoDevice(demand.cards, refusals)
 
+    def _fits_now(self, entry: Entry, demand: Demand, card: Card) -> r.Reason | None:
+        if not entry.program:
+            return fit.card_fits_now(demand, card)
+        share = entry.program.share_on(card.id, demand)
+        if self._tidy and share and not entry.urgent and (WHOLE - card.load) % share > WHOLE % share + ROUNDING:
+            return r.InUse(tuple(card.shares))
+        demand = demand if share == demand.share else replace(demand, share=share)
+        return self._rules.capped(entry.program, card) or fit.card_fits_now(demand, card)
+
     def _ranked(self, entry: Entry, cards: list[Card]) -> list[Card]:
         known = self._ledger.cards
         models = {known[device].device.model for device in entry.last_cards if device in known}
+        models.update([entry.place.model] if entry.place and entry.place.model else ())
+        troubled = entry.failures or entry.refusals
         return sorted(
             cards,
             key=lambda card: (
-                (card.bench.strikes + card.unexplained, not card.succeeded_at) if entry.failures else (),
+                (card.bench.strikes + card.unexplained, not card.succeeded_at) if troubled else (),
                 card.id not in entry.last_cards,
                 card.device.model not in models,
-                card.load,
+                -card.load if self._tidy else card.load,
                 -(card.device.peak_flops or 0),
                 card.device.number,
             ),
@@ -137,9 +192,11 @@ class Placer:
     def _hold(self, lane: Lane, choices: list[Option]) -> Hold | None:
         ledger = self._ledger
         for variant, avoid in choices:
-            demand, refusal = variant.demand, lane.refusals[variant.id]
+            demand, refusal = ledger.demand(lane.head, variant), lane.refusals[variant.id]
+            if lane.head.program and not (demand.cards and isinstance(refusal, r.NeedsCpus | r.NeedsRam)):
+                continue
             fits_beside_gpu_tasks = not fit.host_fits(demand, ledger, ledger.by_gpu_tasks)
-            impatient = lane.overtaken >= PATIENCE
+            impatient = lane.overtaken >= PATIENCE and not lane.head.program
             if not demand.cards:
                 if impatient and fits_beside_gpu_tasks and not isinstance(refusal, r.KeptOff | r.HeldFor):
                     return Hold(lane.head.task.id, (), Usage(demand.cpus, demand.ram_bytes))
@@ -159,8 +216,6 @@ class Placer:
         leaving: dict[TaskId, Demand] = {}
         for card in cards:
             tasks = list(card.shares) if fit.card_fits_now(demand, card) else []
-            leaving |= {
-                task: ledger.runs[task].variant.demand for task in (tasks if demand.share == WHOLE else tasks[:1])
-            }
+            leaving |= {task: ledger.runs[task].demand for task in (tasks if demand.share == WHOLE else tasks[:1])}
         cpus = 0 if ledger.preferences.max_cpus is None else demand.cpus - sum(d.cpus for d in leaving.values())
         return Usage(max(0, cpus), max(0, demand.ram_bytes - sum(d.ram_bytes for d in leaving.values())))

@@ -48,7 +48,7 @@ class Tail:
             if not (run.stop or run.exit)
             for variant in run.entry.task.variants
             for move in self._moves(now, run, variant)
-            if not isinstance(self._placer.find(run.entry, Option(variant), []), r.Reason)
+            if not isinstance(self._placer.find(now, run.entry, Option(variant), []), r.Reason)
         ]
         return min(moves, key=lambda move: move.at, default=None)
 

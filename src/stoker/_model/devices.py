@@ -116,3 +116,4 @@ class Machine(Struct, frozen=True):
     cores: int
     ram_bytes: int
     ram_others_bytes: int = 0  # in use, beyond what our tasks have reserved
+    core_flops: float = 5e9  # by which the use of a core is weighed against that of a card

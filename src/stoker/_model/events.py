@@ -30,6 +30,7 @@ class Preferences(Struct, frozen=True):
     disk_full: bool = False  # the user's limit is reached, so nothing is fetched
     ignored: frozenset[DeviceId] = frozenset()  # cards that the user keeps out of use
     card_temperatures_c: dict[DeviceId, int] = {}  # in place of max_temperature_c
+    ram_ceiling_bytes: int | None = None  # the most that max_ram_bytes gets, if it varies; a task below it only waits
 
 
 class Cause(StrEnum):

@@ -14,7 +14,10 @@ class Lesson(Struct, frozen=True, kw_only=True):
     share: int = 0  # of the card, since tasks that share one run slower
     successes: int = 0
     seconds_per_flop: float | None = None  # for each operation of the project's estimate
+    spread: float = 0.0  # how far run times have strayed from that, as a part of it
+    peak_flops: float | None = None  # of the model, by which the lesson is carried over to others
     peak_ram_bytes: int | None = None  # over a whole task
+    ram_bound_bytes: int = 0  # what the project declared for the task with that peak
     cpus: int | None = None  # the share of a core that it was seen to use
 
     @property

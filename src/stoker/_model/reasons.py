@@ -5,8 +5,9 @@ from __future__ import annotations
 from msgspec import Struct
 
 from stoker._model.devices import Capability, DeviceId
-from stoker._model.projects import Errand
-from stoker._model.work import Exit, Share, TaskId, VariantId
+from stoker._model.events import Pause
+from stoker._model.projects import Bar, Errand
+from stoker._model.work import Exit, Hold, ProjectId, Share, TaskId, VariantId
 
 
 class Reason(Struct, frozen=True, tag=True, tag_field="reason"):
@@ -143,6 +144,7 @@ class NeedsRam(Reason, frozen=True):
     need_bytes: int
     free_bytes: int
     total_bytes: int
+    limited: bool = False
 
 
 class SoonerOnGpu(Reason, frozen=True):
@@ -212,6 +214,79 @@ class Withdrawn(Reason, frozen=True):
     pass
 
 
+# A project's task waits, or leaves.
+
+
+class Ignored(Reason, frozen=True):
+    pass
+
+
+class Excluded(Reason, frozen=True):
+    pass
+
+
+class Capped(Reason, frozen=True):
+    most: int
+    app: str | None  # None is the whole project
+    per_card: bool = False
+
+
+class Held(Reason, frozen=True):
+    hold: Hold
+
+
+class AllPaused(Reason, frozen=True):
+    pause: Pause
+    gpus_only: bool = False
+
+
+class ProjectSuspended(Reason, frozen=True):
+    pass
+
+
+class KeepsFailing(Reason, frozen=True):
+    variant: VariantId
+    failures: int
+    rest_s: float
+
+
+class AskedToWait(Reason, frozen=True):
+    wait_s: float
+
+
+class SavedElsewhere(Reason, frozen=True):
+    model: str
+    saved_s: float
+
+
+class TooSlow(Reason, frozen=True):
+    """It would miss its deadline there."""
+
+
+class ForDeadline(Reason, frozen=True):
+    task: TaskId
+
+
+class ForShare(Reason, frozen=True):
+    project: ProjectId
+
+
+class ForGpuTasks(Reason, frozen=True):
+    pass
+
+
+class OverLimit(Reason, frozen=True):
+    of: str  # "cpus", "ram" or "card"
+
+
+class Silent(Reason, frozen=True):
+    seconds: float
+
+
+class StandsStill(Reason, frozen=True):
+    seconds: float
+
+
 # Whether a project is called, or asked for a resource's work.
 
 
@@ -219,10 +294,63 @@ class Calling(Reason, frozen=True):
     errand: Errand
 
 
+class Asking(Reason, frozen=True):
+    tasks: int
+    idle: float
+
+
 class Deferred(Reason, frozen=True):
-    until: float
+    wait_s: float
     failures: int  # with none, the server asked for the delay
+
+
+class BackedOff(Reason, frozen=True):
+    wait_s: float
+
+
+class NetworkPaused(Reason, frozen=True):
+    pause: Pause
+
+
+class NoNewWork(Reason, frozen=True):
+    pass
+
+
+class Barred(Reason, frozen=True):
+    bar: Bar
+
+
+class TransfersStalled(Reason, frozen=True):
+    pass
+
+
+class DiskFull(Reason, frozen=True):
+    pass
+
+
+class Backup(Reason, frozen=True):
+    pass
 
 
 class BufferFull(Reason, frozen=True):
     pass
+
+
+class NotItsTurn(Reason, frozen=True):
+    pass
+
+
+class DeadlinesFull(Reason, frozen=True):
+    pass
+
+
+class Untested(Reason, frozen=True):
+    pass
+
+
+class TooManyTasks(Reason, frozen=True):
+    most: int
+
+
+class FeedsGpus(Reason, frozen=True):
+    """GPU tasks take every core, or are about to."""

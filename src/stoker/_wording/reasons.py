@@ -2,12 +2,13 @@
 
 import re
 import signal
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
 from stoker._model.work import WHOLE, Exit
-from stoker._wording import text
+from stoker._wording import projects, text
+from stoker._wording.projects import Names
 
 Numbers = Mapping[DeviceId, int]
 
@@ -23,13 +24,10 @@ _PLAIN: dict[type[r.Reason], str] = {
     r.SoonerOnGpu: "a free card will finish it sooner",
     r.NoWork: "no waiting job needs a GPU",
     r.Restored: "back in use",
-    r.ShuttingDown: "the run was interrupted",
+    r.ShuttingDown: "stoker was told to stop",
     r.FailedEverywhere: "it failed wherever it was tried",
     r.TooManyExcuses: "its cards keep going wrong while it runs",
     r.Unverified: "its state is not known yet",
-    r.Calling: "it is being called",
-    r.Deferred: "calls to it are put off",
-    r.BufferFull: "enough work is queued",
     r.Withdrawn: "it is no longer wanted",
 }
 _BRIEF = {r.InUse: "in use", **dict.fromkeys((r.Faulty, r.ProbeFailed, r.FailsTasks), "quarantined")}
@@ -45,13 +43,20 @@ def place(cards: Iterable[DeviceId], numbers: Numbers) -> str:
     return f"card{'s' if len(names) > 1 else ''} {text.listing(names, most=64)}" if names else "the CPU"
 
 
-def explain(reason: r.Reason, numbers: Numbers, names: Callable[[str], str] = str) -> str:
-    words = _PLAIN.get(type(reason)) or _about_card(reason) or _about_fit(reason) or _about_task(reason, numbers)
+def explain(reason: r.Reason, numbers: Numbers, names: Names = str) -> str:
+    """`names` turns the id of a task, project or variant into what users call it."""
+    words = (
+        _PLAIN.get(type(reason))
+        or _about_card(reason, names)
+        or _about_fit(reason, names)
+        or _about_task(reason, numbers, names)
+        or projects.explain(reason, names)
+    )
     assert words, f"no wording for {reason!r}"
     return words
 
 
-def _about_card(reason: r.Reason) -> str | None:
+def _about_card(reason: r.Reason, names: Names) -> str | None:
     match reason:
         case r.Hidden():
             return f"hidden by {reason.variable}"
@@ -70,11 +75,12 @@ def _about_card(reason: r.Reason) -> str | None:
         case r.TooHot():
             return f"reached the limit of {reason.limit_c} °C, and rests until it is down to {reason.resume_c} °C"
         case r.InUse():
-            return f"in use by {text.listing(reason.by)}{', in exclusive mode' if reason.exclusive else ''}"
+            tasks = text.listing([names(task) for task in reason.by])
+            return f"in use by {tasks}{', in exclusive mode' if reason.exclusive else ''}"
     return None
 
 
-def _about_fit(reason: r.Reason) -> str | None:
+def _about_fit(reason: r.Reason, names: Names) -> str | None:
     match reason:
         case r.WrongKind():
             return f"the job needs {reason.need or 'a GPU'}, and this is {reason.have}"
@@ -92,32 +98,34 @@ def _about_fit(reason: r.Reason) -> str | None:
             return f"the job needs {need} of GPU memory, and {free} is free{others}"
         case r.NeedsCpus():
             free = "" if reason.need > reason.total else f"{reason.free / WHOLE:g} free of "
-            whole = "--max-cpus leaves" if reason.limited else "this machine has"
+            whole = "your CPU limit leaves" if reason.limited else "this machine has"
             return f"the job needs {text.cpus(reason.need)}, and {whole} {free}{reason.total / WHOLE:g}"
         case r.NeedsRam():
             need, total = text.size(reason.need_bytes), text.size(reason.total_bytes)
             free = "" if reason.need_bytes > reason.total_bytes else f"{text.size(reason.free_bytes)} free of "
-            return f"the job needs {need} of RAM, and this machine has {free}{total}"
+            whole = "your RAM limit leaves" if reason.limited else "this machine has"
+            return f"the job needs {need} of RAM, and {whole} {free}{total}"
         case r.HeldFor():
-            return f"room is being kept for {reason.task}, which has waited longer"
+            return f"room is being kept for {names(reason.task)}, whose turn it is"
         case r.KeptOff():
             where, rest = reason.model or "the CPU", text.duration(reason.rest_s)
-            return f"variant {reason.variant} is kept off {where} for {rest}, as its jobs succeed only elsewhere"
+            return f"variant {names(reason.variant)} is kept off {where} for {rest}, as its jobs succeed only elsewhere"
     return None
 
 
-def _about_task(reason: r.Reason, numbers: Numbers) -> str | None:
+def _about_task(reason: r.Reason, numbers: Numbers, names: Names) -> str | None:
     match reason:
         case r.NoDevice():
-            return _no_device(reason, numbers)
+            return _no_device(reason, numbers, names)
         case r.Waiting() if len(reason.variants) == 1:
-            return explain(next(iter(reason.variants.values())), numbers)
+            return explain(next(iter(reason.variants.values())), numbers, names)
         case r.Waiting():
-            return ". ".join(f"Variant {name}: {explain(why, numbers)}" for name, why in reason.variants.items())
+            whys = reason.variants.items()
+            return ". ".join(f"Variant {names(variant)}: {explain(why, numbers, names)}" for variant, why in whys)
         case r.Placed():
             return f"running on {place(reason.cards, numbers)}"
         case r.CardTrouble():
-            return f"{place([reason.device], numbers)}: {explain(reason.trouble, numbers)}"
+            return f"{place([reason.device], numbers)}: {explain(reason.trouble, numbers, names)}"
         case r.Exited():
             return _exit(reason.exit)
         case r.MissedDeadline():
@@ -131,11 +139,11 @@ def _about_task(reason: r.Reason, numbers: Numbers) -> str | None:
     return None
 
 
-def _no_device(reason: r.NoDevice, numbers: Numbers) -> str:
+def _no_device(reason: r.NoDevice, numbers: Numbers, names: Names) -> str:
     groups: dict[str, list[DeviceId]] = {}
     for card, why in reason.refusals.items():
         brief = _BRIEF.get(type(why)) if len(reason.refusals) > 1 else None
-        groups.setdefault(brief or explain(why, numbers), []).append(card)
+        groups.setdefault(brief or explain(why, numbers, names), []).append(card)
     clauses = [f"{place(cards, numbers)}: {words}" for words, cards in groups.items()]
     if reason.need > 1 or not clauses:
         need = f"{reason.need} GPUs of one vendor" if reason.need > 1 else "a GPU"
@@ -147,6 +155,8 @@ def _no_device(reason: r.NoDevice, numbers: Numbers) -> str:
 def _exit(exit: Exit) -> str:
     if exit.problem:
         return exit.problem
+    if exit.retry_after_s is not None:
+        return f"it asked to be started again after {text.duration(exit.retry_after_s)}"
     if exit.status >= 0:
         return f"exit status {exit.status}"
     name = next((known.name for known in signal.Signals if known == -exit.status), f"signal {-exit.status}")

@@ -1,0 +1,300 @@
+"""How much work of one project one resource could take.
+
+The project is expected to send more of what it sent lately. Such tasks are packed into the gaps of the forecast, so
+capacity that they cannot use asks for nothing. Their number is then cut to what can be finished well before their
+deadlines without endangering others, and to a few for each device until results have borne the estimates out.
+"""
+
+from dataclasses import dataclass, field
+from itertools import compress
+from math import ceil
+from typing import NamedTuple
+
+from stoker._core import fit, spots
+from stoker._core.account import RECENT_TASKS, Account
+from stoker._core.blame import Blame
+from stoker._core.card import Card
+from stoker._core.forecast import DUE_STEP_S, LATE, RISK, Backlog, Outlook
+from stoker._core.ledger import Ledger
+from stoker._core.pools import Amounts
+from stoker._core.program import Program
+from stoker._model import reasons as r
+from stoker._model.projects import CPU, Resource
+from stoker._model.work import WHOLE, Assignment, Demand, Variant
+
+MOST_TASKS = 1000  # of one project
+BORNE_OUT = 8  # results
+SOON_S = 180.0  # about what it takes to get a task
+RETRY_SLOW_S = 7 * 86400.0  # after this, a project whose tasks took too long may have changed them
+
+
+class Want(NamedTuple):
+    """The gaps before some time."""
+
+    tasks: int = 0
+    work_s: float = 0.0
+    devices: float = 0.0  # the most that are free at once
+
+
+@dataclass(slots=True)
+class Offer:
+    program: Program
+    spots: list[spots.Spot]
+    part: float = 0.0  # of the recent tasks
+    run_s: float = 0.0  # of a typical one
+    server_s: float = 0.0  # its work, as the server sees it
+    devices: float = 0.0  # the most that it can use at once
+
+    @property
+    def work_s(self) -> float:
+        return self.run_s * self.spots[0].width
+
+
+@dataclass(slots=True, eq=False)
+class Appetite:
+    account: Account
+    offers: list[Offer]
+    wants: list[Want] = field(default_factory=list)  # by each horizon
+    idle: float = 0.0  # devices, now
+    dry_s: float = float("inf")  # until the first gap
+    cards: dict[Card, None] = field(default_factory=dict)  # those with gaps
+    tasks: int = 0  # that it has here
+    most: int = 0
+    limit: r.Reason = field(default_factory=r.BufferFull)  # what sets that
+    delay_s: float = 0.0
+    task_s: float = 0.0  # the work in a typical task
+    server_s: float = 0.0  # the same as the server sees it; 0 if it has sent none yet
+    width: float = 1.0
+    weight: float = 0.0  # of a whole device
+
+
+class Appetites:
+    def __init__(self, ledger: Ledger, blame: Blame) -> None:
+        self._ledger = ledger
+        self._blame = blame
+
+    def of(
+        self, now: float, account: Account, resource: Resource, outlook: Outlook, horizons: list[float], feeders: int
+    ) -> Appetite | r.Reason:
+        """`feeders` is the share of the CPUs that idle cards are about to take."""
+        offers = self._offers(now, account, resource, outlook)
+        if isinstance(offers, r.Reason):
+            return offers
+        for offer in offers:
+            free = self._without(outlook.empty, feeders)
+            offer.devices = sum(spots.fill(free, spot) * spot.width for spot in offer.spots)
+        if not (usable := [offer for offer in offers if offer.devices]):
+            return self._no_room(offers[0], outlook)
+        appetite = Appetite(account, usable)
+        self._size_up(appetite)
+        idle_tasks, soon_tasks = self._pack(appetite, outlook, horizons, feeders)
+        backlogs = {program: load for program, load in outlook.backlogs.items() if program.account is account}
+        appetite.tasks = sum(load.tasks for load in backlogs.values())
+        needed = idle_tasks if any(load.waiting for load in backlogs.values()) else soon_tasks
+        self._limit(appetite, outlook, backlogs, needed)
+        return appetite
+
+    def _offers(self, now: float, account: Account, resource: Resource, outlook: Outlook) -> list[Offer] | r.Reason:
+        ledger, recent = self._ledger, account.supply(resource).recent
+        sent: dict[str, list[Assignment]] = {}
+        for task in recent:
+            if task.assignment:
+                sent.setdefault(task.variants[0].id, []).append(task.assignment)
+        listed = [variant.id for variants in account.project.variants.values() for variant in variants]
+        known = [ledger.programs[name] for name in dict.fromkeys([*sent, *listed])]
+        known = [program for program in known if program.resource == resource]
+        lately = known[: len(sent)] if len(recent) == RECENT_TASKS else known
+        refusals: list[r.Reason] = []
+        for programs in (lately, known[len(lately) :]):
+            offers = [self._offer(now, program, sent.get(program.variant.id, []), outlook) for program in programs]
+            if usable := [offer for offer in offers if isinstance(offer, Offer)]:
+                return usable
+            refusals += [offer for offer in offers if isinstance(offer, r.Reason)]
+        here = any(load.tasks for program, load in outlook.backlogs.items() if program.account is account)
+        if refusals and (here or account.project.own_apps or not all(map(self._outgrown, known))):
+            return refusals[0]
+        demand = Demand() if resource == CPU else Demand(cpus=0, cards=1, share=WHOLE, kind=resource)
+        offer = self._offer(now, Program(account, "", Variant("", demand)), [], outlook)
+        return [offer] if isinstance(offer, Offer) else offer
+
+    def _outgrown(self, program: Program) -> bool:
+        """Whether it is for a machine that this one no longer is. The project may have another."""
+        demand, ledger = program.variant.demand, self._ledger
+        if not demand.cards:
+            return demand.cpus > ledger.pools.cpus.limit
+        return all(
+            fit.card_could_ever(demand, card.device, ledger) or card.device.lost for card in ledger.cards.values()
+        )
+
+    def _offer(self, now: float, program: Program, sent: list[Assignment], outlook: Outlook) -> Offer | r.Reason:
+        ledger, backlog, estimates = self._ledger, outlook.backlog(program), program.estimates
+        if (failing := program.failing) and (program.streak.until is not None or backlog.tasks):
+            return failing
+        if backlog.stranded:
+            return backlog.stranded.refusals.get(program.variant.id, r.Unverified())
+        if program.light and backlog.tasks:
+            return r.BufferFull()
+        declared = program.variant.demand
+        demand = declared if program.light else ledger.likely(program, declared)
+        cards = spots.usable_cards(program, self._blame) if demand.cards else []
+        offer = Offer(program, spots.spots(program, demand, cards, ledger))
+        if not offer.spots:
+            return self._nowhere(program, demand)
+        if not sent:
+            return offer
+        flop = max(1.0, sum(assignment.flop_estimate for assignment in sent) / len(sent))
+        places = [program.place(spot.cards, demand) for spot in offer.spots]
+        times = [flop * estimates.seconds_per_flop(sent[-1], place) for place in places]
+        if program.latency_s and now < program.sent_at + RETRY_SLOW_S:
+            limit_s = max(program.latency_s, SOON_S) * outlook.fraction
+            quick = [
+                not estimates.tested(place) or run_s <= limit_s for place, run_s in zip(places, times, strict=True)
+            ]
+            offer.spots, times = list(compress(offer.spots, quick)), list(compress(times, quick))
+        if not times:
+            return r.TooSlow()
+        offer.part, offer.run_s = len(sent), len(times) / sum(1 / run_s for run_s in times)
+        width = declared.cards * declared.share or declared.cpus
+        offer.server_s = flop / max(sent[-1].flops, 1.0) * width / WHOLE
+        return offer
+
+    def _nowhere(self, program: Program, demand: Demand) -> r.Reason:
+        ledger, variant = self._ledger, program.variant
+        refusals = {
+            card.id: refusal
+            for card in ledger.cards.values()
+            if card.device.kind == demand.kind
+            and (
+                refusal := fit.card_could_ever(demand, card.device, ledger)
+                or card.out_of_use()
+                or self._blame.kept_off(variant.id, card.device.model)
+                or (r.Excluded() if program.excluded_from(card.id) else None)
+                or fit.card_fits_when_ours_leave(demand, card)
+            )
+        }
+        return fit.host_could_ever(demand, ledger) or r.NoDevice(demand.cards, refusals)
+
+    def _no_room(self, offer: Offer, outlook: Outlook) -> r.Reason:
+        """Why nothing is left for it when the other resources have had their part."""
+        ram, empty = self._ledger.pools.ram, outlook.empty
+        for pool, need in offer.spots[0].needs.items():
+            if pool is ram and empty[ram] < need:
+                return r.NeedsRam(need, max(0, empty[ram]), ram.limit)
+            if isinstance(pool.over, r.Capped) and empty.get(pool, pool.limit) < need:
+                return pool.over
+        return r.FeedsGpus()
+
+    def _without(self, free: Amounts, feeders: int) -> Amounts:
+        pools = self._ledger.pools
+        return free | {pools.cores: free[pools.cores] - feeders, pools.cpus: free[pools.cpus] - feeders}
+
+    def _size_up(self, appetite: Appetite) -> None:
+        """With nothing to go by, a task is taken to last a time slice."""
+        offers, first = appetite.offers, appetite.offers[0]
+        sent = sum(offer.part for offer in offers)
+        for offer in offers:
+            offer.part /= sent or 1
+        appetite.width = sum(offer.part * offer.spots[0].width for offer in offers) or first.spots[0].width
+        appetite.task_s = sum(offer.part * offer.work_s for offer in offers)
+        appetite.task_s = appetite.task_s or self._ledger.preferences.time_slice_s * appetite.width or 1.0
+        appetite.server_s = sum(offer.part * offer.server_s for offer in offers)
+        spot = first.spots[0]
+        appetite.weight = self._ledger.rate(first.program, first.program.variant.demand, spot.cards) / spot.width
+
+    def _pack(self, appetite: Appetite, outlook: Outlook, horizons: list[float], feeders: int) -> tuple[int, int]:
+        """Fill in the wants. Returns how many tasks could start now, and how many by the first horizon."""
+        rooms: list[tuple[float, float, int, float]] = []
+        places = [spot for offer in appetite.offers for spot in offer.spots]
+        ends = [*(start for start, _ in outlook.gaps[1:]), float("inf")]
+        for (start, gap), end in zip(outlook.gaps, ends, strict=True):
+            if gap is None:
+                continue
+            free, tasks, devices = self._without(gap, feeders), 0, 0.0
+            for spot in places:
+                if count := spots.fill(free, spot):
+                    tasks, devices = tasks + count, devices + count * spot.width
+                    appetite.cards |= dict.fromkeys(spot.cards)
+            if tasks:
+                rooms.append((start, end, tasks, devices))
+        counts = []
+        for horizon_s in (0.0, *horizons):
+            before = [room for room in rooms if room[0] <= horizon_s]
+            work_s = outlook.fraction * sum((min(end, horizon_s) - start) * size for start, end, _, size in before)
+            counts.append(max((room[2] for room in before), default=0))
+            devices = max((room[3] for room in before), default=0.0)
+            appetite.wants.append(Want(max(counts[-1], ceil(work_s / appetite.task_s)), work_s, devices))
+        appetite.idle = appetite.wants.pop(0).devices
+        appetite.dry_s = rooms[0][0] if rooms else float("inf")
+        if not rooms and any(gap for _, gap in outlook.gaps):
+            appetite.limit = self._blocked(places[0], outlook)
+        return counts[0], counts[1]
+
+    def _blocked(self, spot: spots.Spot, outlook: Outlook) -> r.Reason:
+        """What keeps a task out of the last gap."""
+        free = next(gap for _, gap in reversed(outlook.gaps) if gap)
+        short = [pool for pool, need in spot.needs.items() if free.get(pool, pool.limit) < need]
+        ram = self._ledger.pools.ram
+        if short == [ram]:
+            return r.NeedsRam(spot.needs[ram], max(0, free[ram]), ram.limit)
+        return next((pool.over for pool in short if isinstance(pool.over, r.Capped)), r.BufferFull())
+
+    def _limit(self, appetite: Appetite, outlook: Outlook, backlogs: dict[Program, Backlog], needed: int) -> None:
+        """`needed` tasks would keep devices from idling, and are cut only if they would surely be late."""
+        offers, room = appetite.offers, MOST_TASKS - appetite.account.tasks
+        held = sum(load.held_s for load in backlogs.values()) * appetite.width / appetite.task_s
+        stranded = [load for load in backlogs.values() if load.stranded]
+        evidence = sum(offer.program.estimates.successes + bool(offer.program.estimates.glimpses) for offer in offers)
+        at_once = ceil(max(offer.devices for offer in offers) / appetite.width)
+        trusted = room if evidence >= BORNE_OUT else at_once * (1 + evidence) - appetite.tasks
+        limits: list[tuple[float, r.Reason]] = [
+            (appetite.wants[-1].tasks - held, appetite.limit),
+            (room, r.TooManyTasks(MOST_TASKS)),
+            (trusted if appetite.server_s else 1, r.Untested()),
+            (_in_time(appetite, outlook), r.DeadlinesFull()),
+        ]
+        if stranded and (lane := stranded[0].stranded):
+            limits.append((0, next(iter(lane.refusals.values()), r.Unverified())))
+        most, appetite.limit = min(limits, key=lambda limit: max(0, limit[0]))
+        if sum(load.tasks for load in stranded) >= RECENT_TASKS or _piles_up(offers, outlook):
+            needed = 0
+        appetite.most = max(0, int(most), min(needed, room))
+        if any(offer.program.failing for offer in offers) or all(offer.program.light for offer in offers):
+            appetite.most = min(1, appetite.most)
+
+
+def _in_time(appetite: Appetite, outlook: Outlook) -> float:
+    """How many more tasks would put none at risk."""
+    offers = [offer for offer in appetite.offers if offer.part and offer.program.latency_s is not None]
+    if not offers:
+        return float("inf")
+    caution = RISK * (1 + max(offer.program.estimates.spread for offer in offers) / 2)
+
+    def safe_s(within_s: float) -> float:
+        return (within_s - outlook.guard_s) * outlook.fraction / caution
+
+    counts = []
+    for offer in offers:
+        usable_s = offer.devices * (safe_s(offer.program.latency_s or 0) - offer.run_s / 2)
+        counts.append((usable_s - outlook.backlog(offer.program).work_s) / (offer.work_s * offer.part))
+    latency_s = min(offer.program.latency_s or 0 for offer in offers)
+    own_s = sum(outlook.backlog(offer.program).work_s for offer in offers)
+    longest_s = max(offer.program.latency_s or 0 for offer in offers)
+    counts.append((sum(offer.devices for offer in offers) * safe_s(longest_s) - own_s) / appetite.task_s)
+    due_s = sum(work_s for step, work_s in outlook.due.items() if step * DUE_STEP_S <= latency_s)
+    appetite.delay_s = min(appetite.dry_s, due_s / max(outlook.devices, 1) / outlook.fraction)
+    spare_s = outlook.devices * (safe_s(latency_s) - appetite.task_s / appetite.width / 2) - due_s
+    for step in sorted(step for step in outlook.due if step * DUE_STEP_S > latency_s):
+        due_s += outlook.due[step]
+        spare_s = min(spare_s, outlook.devices * safe_s(step * DUE_STEP_S) - due_s)
+    return min(*counts, spare_s / appetite.task_s)
+
+
+def _piles_up(offers: list[Offer], outlook: Outlook) -> bool:
+    """Whether one more task of some program would be late behind those that already wait."""
+    for offer in offers:
+        backlog, latency_s = outlook.backlog(offer.program), offer.program.latency_s
+        if backlog.waiting and latency_s is not None:
+            end_s = (backlog.work_s / offer.devices + offer.run_s) / outlook.fraction
+            if end_s * LATE + outlook.guard_s > latency_s:
+                return True
+    return False

@@ -1,0 +1,219 @@
+"""Which projects are asked for how much work.
+
+The gaps up to the end of the user's buffer are dealt out a few tasks at a time, each time to the project that is owed
+most, counting what it already has here. A project gets its part whenever it is called anyway. It is called for work if
+a device would run dry within the least buffer, or if it has a part and no task. Backups get only devices that are about
+to idle and that no other project can fill.
+"""
+
+from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
+from math import ceil
+
+from stoker._core import rules
+from stoker._core.account import Account
+from stoker._core.appetite import SOON_S, Appetite, Appetites
+from stoker._core.card import Card
+from stoker._core.forecast import Outlook
+from stoker._core.ledger import Ledger
+from stoker._model import reasons as r
+from stoker._model.events import Preferences
+from stoker._model.projects import CPU, Ask, Bar, Errand, Resource
+from stoker._model.work import WHOLE
+
+SLOW_CALL_S = 10.0  # for this long, the part of a project that is being called is kept for it
+HANDFULS = 16
+SOON, LEAST, WHOLE_BUFFER = range(3)
+
+
+def horizons(preferences: Preferences) -> list[float]:
+    if preferences.minimal_work:
+        return [0.0, 0.0, 0.0]
+    least_s = max(SOON_S, preferences.least_buffer_s)
+    return [SOON_S, least_s, least_s + preferences.extra_buffer_s]
+
+
+@dataclass(slots=True)
+class Order:
+    """What to ask one project for, if it is called."""
+
+    asks: dict[Resource, Ask] = field(default_factory=dict)
+    reasons: dict[Resource, r.Reason] = field(default_factory=dict)
+    pressing: bool = False  # it is worth a call
+
+
+class Fetcher:
+    def __init__(self, ledger: Ledger, appetites: Appetites) -> None:
+        self._ledger = ledger
+        self._appetites = appetites
+        self.low_in_s = float("inf")  # until some device has less than the least buffer
+
+    def orders(self, now: float, accounts: list[Account], outlooks: dict[Resource, Outlook]) -> dict[Account, Order]:
+        """Also records on each account why it is not being asked."""
+        orders = {account: Order() for account in accounts}
+        ahead = horizons(self._ledger.preferences)
+        queued = self._queued_flop(accounts, outlooks)
+        self.low_in_s = float("inf")
+        feeders = 0
+        for account in accounts:
+            account.fetch = {}
+        for resource, outlook in outlooks.items():
+            appetites = []
+            for account in accounts:
+                found = self._refusal(now, account, resource) or self._appetites.of(
+                    now, account, resource, outlook, ahead, feeders if resource == CPU else 0
+                )
+                if isinstance(found, r.Reason):
+                    account.fetch[resource] = found
+                else:
+                    appetites.append(found)
+            self._deal(now, resource, outlook, appetites, queued, orders)
+            lows = [appetite.dry_s - ahead[tier] for appetite in appetites for tier in (SOON, LEAST)]
+            self.low_in_s = min([self.low_in_s, *(low for low in lows if low > 0)])
+            if resource != CPU:
+                feeders += max((self._feeders(now, resource, appetite) for appetite in appetites), default=0)
+        return orders
+
+    def _queued_flop(self, accounts: list[Account], outlooks: dict[Resource, Outlook]) -> dict[Account, float]:
+        ledger, queued = self._ledger, dict.fromkeys(accounts, 0.0)
+        for resource, outlook in outlooks.items():
+            cards = [card for card in ledger.cards.values() if card.device.kind == resource]
+            weight = sum(map(ledger.weight, cards)) / len(cards) if cards else ledger.machine.core_flops
+            for program, backlog in outlook.backlogs.items():
+                if program.account in queued:
+                    queued[program.account] += (backlog.work_s + backlog.held_s) * weight
+        return queued
+
+    def _refusal(self, now: float, account: Account, resource: Resource) -> r.Reason | None:
+        project, activity = account.project, self._ledger.activity
+        pause, backoff = rules.general_pause(activity, on_gpu=resource != CPU), account.backoffs.get(resource)
+        if project.suspended or project.no_new_work:
+            return r.ProjectSuspended() if project.suspended else r.NoNewWork()
+        if resource in project.barred:
+            return r.Barred(project.barred[resource])
+        if project.own_apps and not account.supply(resource).known:
+            return r.Barred(Bar.NO_APPS)
+        if pause and pause.pause.endless:
+            return pause
+        if activity.network and not account.ordered:
+            return r.NetworkPaused(activity.network)
+        if self._ledger.preferences.disk_full or account.stalled:
+            return r.TransfersStalled() if account.stalled else r.DiskFull()
+        return r.BackedOff(backoff.until - now) if backoff and now < backoff.until else None
+
+    def _feeders(self, now: float, resource: Resource, appetite: Appetite) -> int:
+        """The CPU that a project's tasks will take on the idle cards: a core for each, until it has said."""
+        if not appetite.most or _wait_s(now, appetite.account, resource) > SLOW_CALL_S:
+            return 0
+        offer = appetite.offers[0]
+        each = offer.spots[0].takes.get(self._ledger.pools.cores, 0) if offer.program.app else WHOLE
+        return int(each * appetite.idle / offer.spots[0].width)
+
+    def _deal(
+        self,
+        now: float,
+        resource: Resource,
+        outlook: Outlook,
+        appetites: list[Appetite],
+        queued: dict[Account, float],
+        orders: dict[Account, Order],
+    ) -> None:
+        waits = {appetite: _wait_s(now, appetite.account, resource) for appetite in appetites}
+        in_time = [appetite for appetite in appetites if appetite.most and waits[appetite] <= appetite.dry_s]
+        regular = [appetite for appetite in in_time if appetite.account.project.share > 0]
+        coming = any(
+            appetite.most and appetite.wants[SOON].tasks and waits[appetite] <= max(appetite.dry_s, SLOW_CALL_S)
+            for appetite in appetites
+            if appetite.account.project.share > 0
+        )
+        soon = _share_out(now, regular if coming else in_time, SOON, queued)
+        least = _share_out(now, [each for each in regular if _worth_a_call(each)], LEAST, queued)
+        whole = _share_out(now, regular, WHOLE_BUFFER, queued)
+        for appetite in appetites:
+            account, order = appetite.account, orders[appetite.account]
+            tasks = max(parts.get(appetite, 0) for parts in (soon, least, whole))
+            idle = appetite.idle > 0 and appetite in soon
+            pressing = idle or appetite in least or (appetite in soon and _worth_a_call(appetite))
+            pressing = pressing or (tasks > 0 and not appetite.tasks)
+            if account.project.share > 0 and account.ordered:
+                if account.errand is Errand.USER and self._ledger.preferences.fetch_on_update:
+                    tasks = appetite.most
+                elif account.errand is Errand.ATTACH and not (account.tasks or self._ledger.preferences.minimal_work):
+                    tasks = tasks or 1
+            account.fetch[resource] = _why_not(now, appetite, resource, tasks)
+            if tasks:
+                order.asks[resource] = ask = _ask(resource, appetite, tasks, outlook)
+                order.reasons[resource] = r.Asking(tasks, ask.instances)
+                order.pressing |= pressing
+
+
+def _wait_s(now: float, account: Account, resource: Resource) -> float:
+    """Until work from the project can be counted on."""
+    if call := account.call:
+        return float("inf") if now >= call.at + SLOW_CALL_S else 0.0 if resource in call.asks else SLOW_CALL_S
+    if now >= account.not_before:
+        return 0.0
+    return float("inf") if account.failures else account.not_before - now
+
+
+def _worth_a_call(appetite: Appetite) -> bool:
+    """A project that is held below the least buffer is not called again for each task that it may add."""
+    return appetite.most >= min(appetite.wants[LEAST].tasks, appetite.tasks / 2)
+
+
+def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Account, float]) -> dict[Appetite, int]:
+    appetites = [appetite for appetite in appetites if appetite.wants[tier].tasks]
+    work_s = max((appetite.wants[tier].work_s for appetite in appetites), default=0.0)
+    devices = max((appetite.wants[tier].devices for appetite in appetites), default=0.0)
+    parts: dict[Appetite, int] = {}
+
+    def bid(number: int) -> tuple[tuple[bool, float], int, int]:
+        appetite = appetites[number]
+        has, most = parts.get(appetite, 0), min(appetite.most, appetite.wants[tier].tasks)
+        handful = min(ceil(most / HANDFULS), most - has)
+        more_flop = queued[appetite.account] + (has + handful / 2) * appetite.task_s * appetite.weight
+        return appetite.account.level(now, more_flop), number, handful
+
+    bids = [bid(number) for number in range(len(appetites))]
+    heapify(bids)
+    while bids and (work_s > 0 or devices > 1e-6):
+        _, number, handful = heappop(bids)
+        if handful:
+            appetite = appetites[number]
+            parts[appetite] = parts.get(appetite, 0) + handful
+            work_s, devices = work_s - handful * appetite.task_s, devices - handful * appetite.width
+            heappush(bids, bid(number))
+    return parts
+
+
+def _why_not(now: float, appetite: Appetite, resource: Resource, tasks: int) -> r.Reason:
+    account = appetite.account
+    if not appetite.most:
+        return appetite.limit
+    if unreachable := account.unreachable(now):
+        return unreachable
+    if account.project.share <= 0:
+        return r.Backup()
+    return r.BufferFull() if tasks else r.NotItsTurn()
+
+
+def _ask(resource: Resource, appetite: Appetite, tasks: int, outlook: Outlook) -> Ask:
+    """A server stops once it has passed the figure, so half a task less gets the right number."""
+    return Ask(
+        seconds=max(1.0, (tasks - 0.5) * appetite.server_s / outlook.fraction) if tasks > 1 else 1.0,
+        instances=min(appetite.idle, tasks * appetite.width),
+        delay_s=appetite.delay_s,
+        card=None if resource == CPU else _described(resource, appetite).id,
+    )
+
+
+def _described(resource: Resource, appetite: Appetite) -> Card:
+    """Of the cards that need work, the model that last got some, else the best. Each empty reply tries another."""
+    cards = appetite.cards or dict.fromkeys(card for spot in appetite.offers[0].spots for card in spot.cards)
+    best = sorted(cards, key=lambda card: (card.device.capability or (0, 0), card.room_bytes, card.peak_flops))
+    models = {card.device.model: card for card in best}
+    supply = appetite.account.supply(resource)
+    supply.models = len(models)
+    if not supply.refusals and supply.described in models:
+        return models[supply.described]
+    return list(reversed(models.values()))[supply.refusals % len(models)]
