@@ -4,20 +4,15 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from stoker._input.hints import closest
 from stoker._settings.records import AppInfo, Reading
 from stoker._settings.shapes import APP_INFO
 from stoker._settings.sheet import Block, Sheet
 from stoker._wire.records import PRESENT, App, AppVersion, CoprocUse, File, FileRef, VersionKey, name_of, resource_of
 
-_MOST_COMPARED = 200  # names, in looking for the one that was meant
-
 
 def read_app_info(path: Path) -> Reading[AppInfo]:
     """An absent file lists nothing."""
     sheet = Sheet(path, APP_INFO)
-    if sheet.present and not sheet.rooted and not sheet.problems:
-        sheet.error(1, "the file is empty, so there are no programs to run. Remove it to use the project's own")
     apps = {given["name"]: App(**given) for given in sheet.root.each("app") if sheet.complete(given, "name")}
     files: dict[str, File] = {}
     for given in sheet.root.each("file_info") + sheet.root.each("file"):
@@ -66,7 +61,7 @@ def _version(sheet: Sheet, given: Block, apps: Collection[str], files: Collectio
 def _listed(sheet: Sheet, given: Block, tag: str, names: Collection[str], home: str) -> bool:
     name = given[tag][:255]
     if given[tag] not in names:
-        near = closest(name, names) if len(names) <= _MOST_COMPARED and not sheet.full else None
+        near = sheet.closest(name, names)
         mend = f"Did you mean `{near[:255]}`?" if near else f"Add the <{home}>"
         sheet.error(given.lines[tag], f"no <{home}> is named `{name}`, so this version cannot run. {mend}")
     return given[tag] in names

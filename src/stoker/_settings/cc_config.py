@@ -131,10 +131,11 @@ def _leaves(**values: str | float | bool | None) -> str:
 def with_own_options(edited: Options, old: Options) -> Options:
     """Puts back what a tool that knows only the stock client's options has dropped in editing `old`.
 
-    Such a tool keeps an exclusion but not its UUID, which would turn it on every card.
+    Such a tool keeps an exclusion but not its UUID, which would turn it on every card. The Manager also
+    drops <device_name> and <non_gpu>.
     """
     defaults = Options()
-    own = ("frozen_seconds", "heat_limits", "max_cpu_temperature", "quit_grace_seconds")
+    own = ("device_name", "frozen_seconds", "heat_limits", "max_cpu_temperature", "quit_grace_seconds")
     lost = {name: getattr(old, name) for name in own if getattr(edited, name) == getattr(defaults, name)}
     unclaimed = [rule for rule in old.exclusions if rule.cards.uuid and rule not in edited.exclusions]
     exclusions = []
@@ -145,7 +146,9 @@ def with_own_options(edited: Options, old: Options) -> Options:
             rule = original
         exclusions.append(rule)
     by_uuid = [] if any(name.uuid for name in edited.ignored) else [name for name in old.ignored if name.uuid]
-    return replace(edited, exclusions=exclusions, ignored=edited.ignored + by_uuid, **lost)
+    not_gpus = {one.type for one in old.declared if one.non_gpu}
+    declared = [replace(one, non_gpu=one.non_gpu or one.type in not_gpus) for one in edited.declared]
+    return replace(edited, declared=declared, exclusions=exclusions, ignored=edited.ignored + by_uuid, **lost)
 
 
 def _without_uuid(rule: Exclusion) -> tuple[object, ...]:

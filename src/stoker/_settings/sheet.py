@@ -5,7 +5,7 @@ either, so that one look finds every problem, and what is sound can still be use
 """
 
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from stoker._input.hints import closest
 from stoker._input.text import read_text
 from stoker._model.errors import InputError
 from stoker._settings.records import Problem
-from stoker._settings.shapes import FILES, Leaf, Many, Shape
+from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape
 from stoker._settings.values import Unusable
 
 LARGEST_BYTES = 1 << 20
@@ -45,11 +45,12 @@ class Block(dict[str, Any]):
 
 class Sheet:
     def __init__(self, path: Path, kind: str, text: str | None = None) -> None:
-        """An absent file is like an empty one."""
+        """An absent file sets nothing."""
         self.path = path
         self.present = True
         self._kind = kind
         self._found: dict[bool, dict[str, Problem]] = {True: {}, False: {}}  # errors and warnings, by their text
+        self._comparisons_left = 5000
         self._strangers: set[tuple[str, str]] = set()
         document = markup.parse(self._load() if text is None else text, verbatim=(), any_case=True)
         self._broken = bool(document.flaws)
@@ -65,15 +66,18 @@ class Sheet:
         self._fill(top, document.children, FILES[kind])
         self.root = top.part(tag)
         self.rooted = tag in top
+        if self.present and not self.rooted and not self.problems:
+            say = self.error if kind == APP_INFO else self.warn  # with no programs, no task could run
+            say(1, "the file is empty, so it sets nothing. Fill it in again, or remove it")
 
     @property
     def problems(self) -> tuple[Problem, ...]:
         return tuple(sorted((each for found in self._found.values() for each in found.values()), key=lambda p: p.line))
 
-    @property
-    def full(self) -> bool:
-        """More problems would not be listed, so their mends are not worth finding."""
-        return any("" in found for found in self._found.values())
+    def closest(self, word: str, known: Collection[str]) -> str | None:
+        """Comparing is slow, so a file full of mistakes gets suggestions only for its first ones."""
+        self._comparisons_left -= len(known)
+        return closest(word[:100], known) if self._comparisons_left > 0 else None
 
     def error(self, line: int, text: str) -> None:
         self._note(Problem(self.path, line, text, error=True), f"{line} {text}")
@@ -157,18 +161,20 @@ class Sheet:
 
     def _unknown(self, element: Element, parent: Element, shape: Shape) -> None:
         tag = element.tag[:60]
-        if self._broken or self.full or (tag, parent.tag) in self._strangers:  # if broken, it may only seem astray
+        if self._broken or (tag, parent.tag) in self._strangers:  # if broken, it may only seem astray
             return
         self._strangers.add((tag, parent.tag))
-        homes = {kind: dict(_homes(top)) for kind, top in FILES.items()}
-        other = next((kind for kind in FILES if tag in homes[kind]), None)
+        homes = _HOMES[self._kind]
+        other = next((kind for kind in FILES if tag in _HOMES[kind]), None)
         place = f"in <{parent.tag}>" if parent.tag else "at the top of the file"
-        if tag in homes[self._kind]:
-            mend = f"Move it into <{homes[self._kind][tag]}>" if homes[self._kind][tag] else "Remove it"
+        if tag in homes:
+            mend = f"Move it into <{homes[tag]}>" if homes[tag] else "Remove it"
         elif other:
-            mend = f"It belongs in {other}, in <{homes[other][tag]}>" if homes[other][tag] else f"It belongs in {other}"
-        elif near := closest(tag, [*shape, *homes[self._kind]]):
-            mend = f"Did you mean <{near}>{'' if near in shape else f', in <{homes[self._kind][near]}>'}?"
+            mend = (
+                f"It belongs in {other}, in <{_HOMES[other][tag]}>" if _HOMES[other][tag] else f"It belongs in {other}"
+            )
+        elif near := self.closest(tag, [*shape, *homes]):
+            mend = f"Did you mean <{near}>{'' if near in shape else f', in <{homes[near]}>'}?"
         else:
             mend = "Remove it"
         self.warn(element.line, f"<{tag}> is not known {place}, so it has no effect. {mend}")
@@ -213,3 +219,6 @@ def _homes(shape: Shape, parent: str = "") -> Iterator[tuple[str, str]]:
         if isinstance(inner, Mapping):
             yield from _homes(inner, tag)
     yield from ((tag, parent) for tag in shape)
+
+
+_HOMES = {kind: dict(_homes(shape)) for kind, shape in FILES.items()}

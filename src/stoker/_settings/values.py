@@ -18,8 +18,8 @@ class Unusable(ValueError):
 
 
 def words(text: str) -> str | None:
-    """A line end in it counts as a space."""
-    joined = " ".join(line.strip() for line in text.split("\n"))
+    """A line end in it is a space, and so is the non-breaking one that a forum's page puts in a command line."""
+    joined = " ".join(line.strip() for line in text.replace("\xa0", " ").split("\n"))
     if re.search(r"[\x00-\x08\x0a-\x1f]", joined):
         raise Unusable("text with no control characters")
     return joined or None
