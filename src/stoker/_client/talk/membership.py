@@ -16,6 +16,7 @@ from stoker._model.projects import CPU
 from stoker._wire.records import resource_of
 from stoker._wire.reply import Reply, RssFeeds
 
+_LONGEST_NAME = 255
 _MOST_FEEDS = 10
 _SHORTEST_POLL_S, _LONGEST_POLL_S = 600.0, 30 * 86400.0
 
@@ -65,9 +66,9 @@ def _take_facts(context: Context, project: Project, reply: Reply, now: float) ->
     facts, sent = project.facts, reply.membership
     for name, value in asdict(sent).items():
         if value is not None:
-            setattr(facts, name, value)
+            setattr(facts, name, value[:_LONGEST_NAME] if isinstance(value, str) else value)
     facts.cpid_time = sent.cpid_time or sent.user_create_time or facts.cpid_time
-    facts.project_name = reply.project_name or facts.project_name
+    facts.project_name = reply.project_name[:_LONGEST_NAME] or facts.project_name
     facts.project_files = reply.project_files or facts.project_files
     facts.last_rpc_time = now
     if reply.too_recent:  # the server has not looked at its apps
