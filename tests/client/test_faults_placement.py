@@ -127,9 +127,8 @@ def test_cap_on_one_of_two_apps_idles_no_card(volunteer, project):
     volunteer.app_config(project, app={"name": "capped", "max_concurrent": 1})
     project.add_version("capped", gpus=1, cpus=0.1)
     project.add_version("free", gpus=1, cpus=0.1)
-    project.add_job("--until go", app="free")
-    capped = project.add_jobs(8, "--until go", app="capped")
-    project.add_jobs(6, "--until go", app="free")
+    capped = project.add_jobs(8, "--until go", app="capped", deadline=86400)
+    project.add_jobs(7, "--until go", app="free")
     project.generous = True
     volunteer.start(project)
     volunteer.wait_for_tasks(15)
