@@ -87,14 +87,14 @@ async def _attach(session: Session, request: Element) -> None:
     online = session.controls.activity.network is None
     if online and not session.context.options.disallow_attach:
         await _check_master_page(session, url)
-    said = session.context.log.messages
-    last_said = said[-1].seqno if said else 0
     project = session.controls.attach(url, key, name)
     await session.controls.settled()
     if online and await _first_call_fails(session, project):
-        news = [each for each in said if each.seqno > last_said and each.project in (project.name, name, url)]
-        cause = max(reversed(news), key=lambda each: each.priority > Priority.INFO).text if news else "no cause given"
-        raise InputError(f"The first call failed. The project stays attached, and will be called again. {cause}")
+        said = reversed(session.context.log.messages)
+        cause = next(
+            (each.text for each in said if (each.project, each.priority) == (project.name, Priority.ERROR)), ""
+        )
+        raise InputError(f"Not joined yet. It is tried again until you detach it. {cause}")
 
 
 async def _check_master_page(session: Session, url: str) -> None:
@@ -112,12 +112,11 @@ async def _check_master_page(session: Session, url: str) -> None:
 
 
 async def _first_call_fails(session: Session, project: Project) -> bool:
-    """False also if it cannot be told in time. A scheduler that accepts the key gives the host an id."""
+    """False also if it cannot be told in time."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE_S):
-            while project.attached and not project.facts.hostid:
-                standing, _ = session.controls.standing(project)
-                if not session.controls.calling(project) and (standing.failures or not standing.errand):
+            while project.attached and not project.facts.last_rpc_time:
+                if session.controls.standing(project)[0].failures:
                     return True
                 await asyncio.sleep(0.05)
     return False

@@ -5,6 +5,7 @@ the command line's.
 """
 
 import contextlib
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,6 +30,8 @@ from stoker._settings.shapes import APP_CONFIG, CC_CONFIG, OVERRIDE, PREFS
 
 T = TypeVar("T")
 
+_UNSET = re.compile(r"\n *<(gpu_usage|cpu_usage|avg_ncpus|ngpus)>0\.0{6}</\1>")  # as the stock tools write it
+
 
 def get_config(session: Session, _: Element) -> str:
     return options_markup(read_cc_config(session.context.folder.root / CC_CONFIG).best)
@@ -51,7 +54,7 @@ def set_app_config(session: Session, request: Element) -> str:
     path = session.project(request.get("url")).folder / APP_CONFIG
     if (root := request.find("app_config")) is None or not root.closed:
         raise InputError("The request has no whole <app_config>")
-    text = f"<app_config>{root.raw}</app_config>"
+    text = f"<app_config>{_UNSET.sub('', root.raw)}</app_config>"
     with _changing(session, path), _alone(APP_CONFIG, text.encode()) as folder:
         _sound(read_app_config(folder / APP_CONFIG))
         _store(path, text)
