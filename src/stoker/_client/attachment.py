@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from urllib.parse import urlsplit
 
 from stoker._client.context import Context
 from stoker._client.datadir import canonical, project_key
@@ -14,6 +13,7 @@ from stoker._model.projects import Errand, Standing
 from stoker._system.files import remove_tree
 from stoker._wire.names import file_name_problem
 from stoker._wire.records import Account
+from stoker._wire.urls import url_problem
 
 _LONGEST_KEY = 200  # leaves room for the rest of a file's name
 
@@ -62,12 +62,7 @@ def detach(context: Context, project: Project) -> None:
 
 
 def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(canonical(url))
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
     key = project_key(url)
-    if not usable or len(url.split()) != 1 or file_name_problem(key) or len(key) > _LONGEST_KEY:
+    if url_problem(canonical(url)) or len(url.split()) != 1 or file_name_problem(key) or len(key) > _LONGEST_KEY:
         raise InputError(f"`{url}` is not a project's URL. Write it as https://example.org/project/.")
     return canonical(url)

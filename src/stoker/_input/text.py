@@ -9,6 +9,13 @@ from stoker._model.errors import InputError
 
 
 def read_text(path: Path) -> str:
+    """For text that becomes commands and file names, which the locale must be able to spell."""
+    text = read_any_text(path)
+    _check_locale(path, text)
+    return text
+
+
+def read_any_text(path: Path) -> str:
     """The text, with LF line ends. `-` is standard input."""
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
@@ -26,7 +33,6 @@ def read_text(path: Path) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            _check_locale(path, text)
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise InputError(f"{path}: this is not a text file that stoker can read. Save it as plain text, in UTF-8")
 

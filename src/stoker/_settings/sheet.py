@@ -12,7 +12,6 @@ from typing import Any
 from stoker._abi import markup
 from stoker._abi.markup import Element
 from stoker._input.hints import closest
-from stoker._input.text import read_text
 from stoker._model.errors import InputError
 from stoker._settings.records import Problem
 from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape
@@ -178,16 +177,6 @@ class Sheet:
         else:
             mend = "Remove it"
         self.warn(element.line, f"<{tag}> is not known {place}, so it has no effect. {mend}")
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_text(path.absolute())
-    except InputError:  # it refuses what the locale cannot spell, which is no matter here
-        data = path.read_bytes()
-        if b"\0" in data:
-            raise
-        return markup.decode(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _mend(element: Element, problem: str) -> str:

@@ -1,14 +1,12 @@
 """The cards that the user has paused or drained. They are kept in the state directory, and outlast a run."""
 
-import os
-
 import msgspec
 
 from stoker._model.devices import DeviceId
 from stoker._model.errors import StateError
 from stoker._model.events import Order
 from stoker._store import Layout
-from stoker._system.files import sync
+from stoker._system.files import write_whole
 
 
 def read_orders(layout: Layout) -> dict[DeviceId, Order]:
@@ -23,11 +21,8 @@ def read_orders(layout: Layout) -> dict[DeviceId, Order]:
 def write_order(layout: Layout, device: DeviceId, order: Order) -> None:
     orders = read_orders(layout) | {device: order}
     standing = {card: kept for card, kept in orders.items() if kept is not Order.RESUME}
-    partial = layout.orders.with_suffix(f".{os.getpid()}")
     try:
         layout.create()
-        partial.write_bytes(msgspec.json.encode(standing))
-        sync(partial)
-        partial.rename(layout.orders)
+        write_whole(layout.orders, msgspec.json.encode(standing))
     except OSError as error:
         raise StateError(f"Cannot keep the order in {layout.root}: {error.strerror}.") from None

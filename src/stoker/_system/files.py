@@ -1,4 +1,4 @@
-"""Locks, syncs, removal and socket addresses."""
+"""Locks, safe writes, removal and socket addresses."""
 
 import contextlib
 import fcntl
@@ -51,6 +51,26 @@ def sync(path: Path) -> None:
         os.fsync(fd)
     finally:
         os.close(fd)
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o644, *, durable: bool = True) -> None:
+    """A crash or a full disk leaves the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.unlink(missing_ok=True)
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            if os.geteuid() == 0:  # or else a client that runs as the folder's owner could not read it
+                with contextlib.suppress(PermissionError):
+                    os.fchown(file.fileno(), (folder := path.parent.stat()).st_uid, folder.st_gid)
+        if durable:
+            sync(partial)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+    if durable:
+        sync(path.parent)
 
 
 def unlock_tree(path: Path) -> None:

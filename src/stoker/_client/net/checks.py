@@ -47,7 +47,7 @@ def signing_key(context: Context, project: Project, file: File) -> str | None:
     if not file.signature_required:
         return None
     if file.file_signature and project.facts.code_sign_key:
-        return project.facts.code_sign_key
+        return file.signing_key or project.facts.code_sign_key
     if context.options.unsigned_apps_ok:
         return None
     cause = "the project has sent no key to check its signature with" if file.file_signature else "it has no signature"

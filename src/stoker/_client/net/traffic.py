@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stoker._abi.markup import MarkupError, block, parse
 from stoker._client.context import Context
-from stoker._client.talk.saving import write_whole
+from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.records import Record
 

@@ -5,7 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from stoker._client.talk.saving import write_whole
+from stoker._system.files import write_whole
 
 
 def save(path: Path, data: bytes, new_mode: int = 0o644) -> None:

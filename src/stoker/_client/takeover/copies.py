@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stoker._client.datadir import DataDir
-from stoker._client.talk.saving import write_whole
+from stoker._system.files import write_whole
 
 NEXT, PREVIOUS = "client_state_next.xml", "client_state_prev.xml"
 

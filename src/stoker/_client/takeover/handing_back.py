@@ -11,10 +11,10 @@ from stoker._client.host import HostFacts
 from stoker._client.state import Handover, Project
 from stoker._client.takeover import copies
 from stoker._client.takeover.projects import project_markup
-from stoker._client.talk.saving import write_whole
 from stoker._client.talk.web_prefs import read_web_prefs
 from stoker._model.errors import StateError
 from stoker._settings.records import Proxy
+from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.records import CLIENT_VERSION, App, Result
 

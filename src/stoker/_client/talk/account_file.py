@@ -5,7 +5,7 @@ from pathlib import Path
 from stoker._abi.markup import VERBATIM, MarkupError, parse
 from stoker._client.datadir import DataDir, canonical, project_key
 from stoker._client.state import Project
-from stoker._client.talk.saving import write_whole
+from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.names import file_name_problem
 from stoker._wire.preferences import read_project_preferences

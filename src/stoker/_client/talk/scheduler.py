@@ -18,11 +18,11 @@ from stoker._client.talk import asking
 from stoker._client.talk.jobs import Delivery
 from stoker._client.talk.membership import apply_membership
 from stoker._client.talk.outcome import Outcome
-from stoker._client.talk.saving import write_whole
 from stoker._client.talk.trickles import TrickleUp, pending_trickles
 from stoker._client.talk.vetting import reply_problem
 from stoker._model.errors import StateError
 from stoker._model.projects import Ask, Errand, Resource
+from stoker._system.files import write_whole
 from stoker._wire.records import AppVersion, Result, VersionKey, name_of
 from stoker._wire.reply import Named, Reply, UnreadableReply, read_reply
 from stoker._wire.request import DiskReport, write_request

@@ -5,7 +5,7 @@ from msgspec import field
 from stoker._abi.markup import MarkupError, parse
 from stoker._client.datadir import DataDir
 from stoker._client.state import Project
-from stoker._client.talk.saving import write_whole
+from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.records import Record
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from stoker._abi.markup import Element, MarkupError, leaves, parse, verbatim
 from stoker._client.datadir import DataDir
-from stoker._client.talk.saving import write_whole
+from stoker._system.files import write_whole
 from stoker._wire.preferences import number_in
 
 _FILE = "global_prefs.xml"

@@ -180,6 +180,7 @@ class Results:
         urgent = (
             result.report_immediately
             or self.shaper.last_call
+            or self._context.options.exit_when_idle
             or self._context.options.report_results_immediately
             or config.report_results_immediately
             or bool(workunit and versions.app_rule(config, workunit.app_name).report_results_immediately)
