@@ -394,6 +394,15 @@ async def test_app_that_takes_no_control_messages_is_suspended_by_a_signal(host,
     await host.until(lambda: not is_stopped(app.live().pid))
 
 
+@scenario
+async def test_app_that_has_attached_is_sent_messages_before_it_has_taken_a_heartbeat(host):
+    result = host.job(host.version(f"exec 3<> boinc_mmap_file; {WAIT}"))
+    app = host.start(result)
+    slot = await host.ready(result)
+    app.quit()
+    assert (slot / "boinc_mmap_file").read_bytes().startswith(b"\1<quit/>\0")
+
+
 @pytest.mark.parametrize("order", ["quit", "abort", "kill"])
 @scenario
 async def test_app_can_be_ended_at_every_step_of_its_start(host, order):

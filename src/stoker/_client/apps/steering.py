@@ -8,8 +8,9 @@ import asyncio
 import contextlib
 import time
 
-from stoker._abi.channels import RESUME, SUSPEND, Channel, Channels
+from stoker._abi.channels import FILE_NAME, RESUME, SUSPEND, Channel, Channels
 from stoker._runner import Handle
+from stoker._system import processes
 
 _RETRY_S = 0.05
 _DEAF_S = 10.0  # an app that takes no message for this long is suspended by a signal
@@ -69,6 +70,8 @@ class Steering:
     def _listens(self) -> bool:
         with contextlib.suppress(OSError):
             self._attached |= not self._channels.full(Channel.HEARTBEAT)
+        if not self._attached and (leader := self._handle.leader):  # it may have yet to take its first heartbeat
+            self._attached = any(path.endswith(f"/{FILE_NAME}") for path in processes.files_in_use(leader.pid))
         return self._attached
 
     def _deaf(self) -> bool:
