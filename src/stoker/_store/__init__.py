@@ -1,7 +1,29 @@
-"""The project store: batches, jobs and attempts in SQLite, with their files beside it."""
+"""The project store: batches, jobs and attempts in SQLite or PostgreSQL, with their files in a folder or on S3."""
 
+from stoker._store.blobs import Blobs, MissingBlobError, UploadError
+from stoker._store.database import ConstraintError, Database
 from stoker._store.layout import Layout
 from stoker._store.project import Project
 from stoker._store.records import Attempt, Counts, Job, StoredBatch
+from stoker._store.settings import ensure_setting, get_setting, set_setting
+from stoker._store.site import Site
+from stoker._store.store import Store
 
-__all__ = ["Attempt", "Counts", "Job", "Layout", "Project", "StoredBatch"]
+__all__ = [
+    "Attempt",
+    "Blobs",
+    "ConstraintError",
+    "Counts",
+    "Database",
+    "Job",
+    "Layout",
+    "MissingBlobError",
+    "Project",
+    "Site",
+    "Store",
+    "StoredBatch",
+    "UploadError",
+    "ensure_setting",
+    "get_setting",
+    "set_setting",
+]

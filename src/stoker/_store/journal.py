@@ -1,36 +1,35 @@
 """The client's store: records as JSON in SQLite, each under its owner, its kind and its key."""
 
-import contextlib
 import os
-import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
 from stoker._model.errors import StateError
-from stoker._store.schema import CLIENT, migrate
+from stoker._store.migrating import migrate
+from stoker._store.schema import CLIENT
+from stoker._store.sqlite import Sqlite
 
 _PUT = "INSERT INTO record VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
 
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self._path = path
         self._changed: dict[tuple[str, str, str], msgspec.Struct | None] = {}
         self._gone: set[str] = set()
         os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # it holds account keys
-        with self._clear_errors():
-            self._db = sqlite3.connect(path, isolation_level=None)
-            migrate(self._db, str(path), CLIENT)
-            self._db.execute("PRAGMA synchronous = FULL")
+        self._db = Sqlite(path, create=True)
+        migrate(self._db, CLIENT)
 
     def load(self, kinds: Mapping[str, type[msgspec.Struct]]) -> Iterator[tuple[str, msgspec.Struct]]:
         """Each record with its owner, in the order in which they were first put."""
         decoders = {name: msgspec.json.Decoder(kind) for name, kind in kinds.items()}
-        with self._clear_errors():
-            for owner, kind, body in self._db.execute("SELECT owner, kind, body FROM record ORDER BY rowid"):
+        try:
+            for owner, kind, body in self._db.stream("SELECT owner, kind, body FROM record ORDER BY rowid"):
                 yield owner, decoders[kind].decode(body)
+        except msgspec.DecodeError as error:
+            raise StateError(f"Cannot use {self._db.name}: {error}.") from None
 
     def put(self, owner: str, kind: str, key: str, record: msgspec.Struct) -> None:
         self._changed[owner, kind, key] = record
@@ -51,8 +50,7 @@ class Journal:
         if not self.has_changes:
             return
         changes = self._changed.items()
-        with self._clear_errors(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self._db.transaction():
             self._db.executemany("DELETE FROM record WHERE owner = ?", [(owner,) for owner in self._gone])
             self._db.executemany(
                 "DELETE FROM record WHERE owner = ? AND kind = ? AND key = ?",
@@ -66,10 +64,3 @@ class Journal:
 
     def close(self) -> None:
         self._db.close()
-
-    @contextlib.contextmanager
-    def _clear_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, msgspec.DecodeError) as error:
-            raise StateError(f"Cannot use {self._path}: {error}.") from None

@@ -17,6 +17,8 @@ class Layout:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self.database = self.root / "project.db"
+        self.site = self.root / "site.json"
+        self.blobs = self.root / "blobs"
         self.client_database = self.root / "client.db"
         self.lock = self.root / "project.lock"
         self.socket = self.root / "control.sock"

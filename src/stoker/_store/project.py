@@ -1,9 +1,8 @@
-"""Batches, jobs and attempts in SQLite. A commit is on the disk before it returns."""
+"""Batches, jobs and attempts. A commit is on the disk before it returns."""
 
 import contextlib
 import hashlib
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,39 +11,31 @@ import msgspec
 
 from stoker._model.batch import Batch, JobState, NewJob, Work
 from stoker._model.devices import DeviceId
-from stoker._model.errors import InputError, StateError
 from stoker._model.work import Outcome
-from stoker._store import schema
+from stoker._store.database import Database
 from stoker._store.layout import Layout
 from stoker._store.records import Attempt, Counts, Job, StoredBatch
+from stoker._store.site import Site
 
 _REMEMBER_FROM_BYTES = 256 << 10
+_ALL = 1 << 62
 _JOBS = "SELECT id, number, name, work, state, verdict FROM job WHERE batch = ? AND number IS NOT NULL"
 
 
 class Project:
-    def __init__(self, layout: Layout, db: sqlite3.Connection) -> None:
+    def __init__(self, layout: Layout, db: Database) -> None:
         self.layout = layout
         self._db = db
 
     @classmethod
     @contextlib.contextmanager
     def open(cls, layout: Layout, *, create: bool = False) -> Iterator["Project"]:
-        if not create and not layout.database.is_file():
-            raise InputError(f"No batch has been run in {layout.root}. Name the folder of its state with --dir.")
-        try:
-            with contextlib.closing(sqlite3.connect(_address(layout, create), timeout=30, uri=True)) as db:
-                schema.migrate(db, str(layout.database), schema.PROJECT)
-                db.execute("PRAGMA synchronous = FULL")
-                db.execute("PRAGMA foreign_keys = ON")
-                yield cls(layout, db)
-        except sqlite3.DatabaseError as error:
-            kept = " Finished jobs are kept: make room and run the same command again." if "full" in str(error) else ""
-            raise StateError(f"Cannot use {layout.database}: {error}.{kept}") from error
+        with Site.open(layout, create=create).connect() as db:
+            yield cls(layout, db)
 
     def transaction(self) -> contextlib.AbstractContextManager[object]:
         """Every method that writes is called inside one."""
-        return self._db
+        return self._db.transaction()
 
     def digest(self, path: Path, stat: os.stat_result) -> str:
         stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
@@ -70,7 +61,7 @@ class Project:
             (batch.name, _json(batch), now),
         )
         (batch_id,) = self._db.execute("SELECT id FROM batch WHERE name = ?", (batch.name,)).fetchone()
-        rows = self._db.execute("SELECT key, id, number, name, work FROM job WHERE batch = ?", (batch_id,))
+        rows = self._db.stream("SELECT key, id, number, name, work FROM job WHERE batch = ?", (batch_id,))
         known = {row[0]: row[1:] for row in rows}
         moved: list[tuple[object, ...]] = []
 
@@ -101,12 +92,11 @@ class Project:
 
     def begin_attempt(self, now: float, job: int, variant: str, cards: tuple[DeviceId, ...], place: str) -> int:
         self._db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))
-        cursor = self._db.execute(
-            "INSERT INTO attempt (job, variant, cards, place, started_at) VALUES (?, ?, ?, ?, ?)",
+        rows = self._db.execute(
+            "INSERT INTO attempt (job, variant, cards, place, started_at) VALUES (?, ?, ?, ?, ?) RETURNING id",
             (job, variant, _json(cards), place, now),
         )
-        assert cursor.lastrowid
-        return cursor.lastrowid
+        return int(rows.fetchone()[0])
 
     def end_attempt(self, at: float, attempt: int, outcome: Outcome, exit_status: int, detail: str) -> None:
         self._db.execute(
@@ -136,16 +126,16 @@ class Project:
         query = "SELECT count(*) FROM job WHERE batch = ? AND number IS NULL AND state = 'done'"
         return int(self._db.execute(query, (batch,)).fetchone()[0])
 
-    def jobs(self, batch: int, state: JobState | None = None, *, after: int = 0, limit: int = -1) -> Iterator[Job]:
+    def jobs(self, batch: int, state: JobState | None = None, *, after: int = 0, limit: int = _ALL) -> Iterator[Job]:
         """In the order of the batch, from the one after that number."""
         where, values = (" AND state = ?", [state]) if state else ("", [])
         query = f"{_JOBS}{where} AND number > ? ORDER BY number LIMIT ?"
-        return map(_job, self._db.execute(query, (batch, *values, after, limit)))
+        return map(_job, self._db.stream(query, (batch, *values, after, limit)))
 
     def find_jobs(self, batch: int, text: str, limit: int) -> list[Job]:
         """The job of that name, else of that number, else those whose name contains the text."""
         number = int(text) if text.isdecimal() and len(text) < 18 else None
-        for where, value in (("name = ?", text), ("number = ?", number), ("instr(name, ?)", text)):
+        for where, value in (("name = ?", text), ("number = ?", number), ("instr(name, ?) > 0", text)):
             query = f"{_JOBS} AND {where} ORDER BY number LIMIT ?"
             if rows := self._db.execute(query, (batch, value, limit)).fetchall():
                 return [_job(row) for row in rows]
@@ -154,8 +144,8 @@ class Project:
     def interrupted_on(self, batch: int) -> dict[int, tuple[DeviceId, ...]]:
         """By job, the cards of its last attempt that was stopped."""
         rows = self._db.execute(
-            "SELECT job, cards FROM attempt CROSS JOIN job ON job.id = job"
-            " WHERE outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
+            "SELECT job, cards FROM attempt CROSS JOIN job"
+            " WHERE job.id = attempt.job AND outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
             (batch,),
         )
         return {job: tuple(msgspec.json.decode(cards)) for job, cards in rows}
@@ -179,14 +169,6 @@ class Project:
             )
             for attempt, variant, cards, place, start, end, end_as, *rest in rows
         ]
-
-
-def _address(layout: Layout, writing: bool) -> str:
-    address = layout.database.as_uri()
-    if writing or (os.access(layout.root, os.W_OK) and os.access(layout.database, os.W_OK)):
-        return address
-    # Even to read, SQLite would create its log files. If there are none, nobody is writing.
-    return f"{address}?mode=ro" if os.path.exists(f"{layout.database}-wal") else f"{address}?immutable=1"
 
 
 def _json(value: object) -> str:

@@ -1,9 +1,6 @@
 """The tables of the two stores. A released step never changes: a new format is one more step."""
 
-import sqlite3
 from typing import NamedTuple
-
-from stoker._model.errors import StateError
 
 
 class Schema(NamedTuple):
@@ -52,6 +49,12 @@ _PROJECT_STEPS = (
             digest TEXT NOT NULL
         )""",
     ),
+    (
+        """CREATE TABLE setting (
+            name TEXT PRIMARY KEY,
+            value TEXT NOT NULL
+        )""",
+    ),
 )
 
 _CLIENT_STEPS = (
@@ -68,28 +71,3 @@ _CLIENT_STEPS = (
 
 PROJECT = Schema("project", int.from_bytes(b"stkp"), _PROJECT_STEPS)
 CLIENT = Schema("client's store", int.from_bytes(b"stkc"), _CLIENT_STEPS)
-
-
-def migrate(db: sqlite3.Connection, name: str, schema: Schema) -> None:
-    if _version(db, name, schema) == len(schema.steps):
-        return
-    db.execute("PRAGMA journal_mode = WAL")
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        for step in schema.steps[_version(db, name, schema) :]:  # read again: another process may have been quicker
-            for statement in step:
-                db.execute(statement)
-        db.execute(f"PRAGMA application_id = {schema.application_id}")
-        db.execute(f"PRAGMA user_version = {len(schema.steps)}")
-
-
-def _version(db: sqlite3.Connection, name: str, schema: Schema) -> int:
-    application, version, tables = db.execute(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if application != schema.application_id and tables:
-        raise StateError(f"{name} is not a stoker {schema.noun}. Choose another --dir.")
-    if version > (newest := len(schema.steps)):
-        raise StateError(f"{name} has format {version}, and this stoker reads up to {newest}. Upgrade stoker.")
-    return int(version)

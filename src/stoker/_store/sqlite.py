@@ -1,0 +1,111 @@
+"""SQLite: a write-ahead log, one writer at a time, and a sync at every commit."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from stoker._model.errors import StateError
+from stoker._store.database import ConstraintError, Database, Row, Rows, Values, storable
+
+_PATIENCE_S = 30
+
+
+class Sqlite(Database):
+    _BEGIN_WRITING = "BEGIN IMMEDIATE"
+    _BEGIN_READING = "BEGIN"
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.name = str(path)
+        try:
+            self._db = sqlite3.connect(
+                _address(path, create), _PATIENCE_S, isolation_level=None, check_same_thread=False, uri=True
+            )
+        except sqlite3.Error as error:
+            raise self._clear(error) from error
+        try:
+            self.execute("PRAGMA synchronous = FULL")
+            self.execute("PRAGMA foreign_keys = ON")
+            if create and not self.tables():
+                self.use_log()
+        except StateError:
+            self.close()
+            raise
+
+    def execute(self, sql: str, params: Values = ()) -> Rows:
+        self._check_transaction()
+        try:
+            cursor = self._db.execute(sql, storable(params))
+            return Rows(cursor.fetchall(), cursor.rowcount)
+        except sqlite3.Error as error:
+            raise self._clear(error) from error
+
+    def executemany(self, sql: str, rows: Iterable[Values]) -> None:
+        self._check_transaction()
+        try:
+            self._db.executemany(sql, map(storable, rows))
+        except sqlite3.Error as error:
+            raise self._clear(error) from error
+
+    def stream(self, sql: str, params: Values = ()) -> Iterator[Row]:
+        try:
+            cursor = self._db.execute(sql, storable(params))
+            while rows := cursor.fetchmany(256):
+                yield from rows
+        except sqlite3.Error as error:
+            raise self._clear(error) from error
+
+    def lock(self, name: str) -> None:
+        """A transaction holds the whole database."""
+
+    def tables(self) -> list[str]:
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY rowid"
+        return [name for (name,) in self.execute(query)]
+
+    def columns(self, table: str) -> list[str]:
+        return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?) ORDER BY cid", (table,))]
+
+    def read_format(self) -> tuple[int, int]:
+        query = "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version"
+        application, version = self.execute(query).fetchone()
+        return application, version
+
+    def write_format(self, application: int, version: int) -> None:
+        self.execute(f"PRAGMA application_id = {application}")
+        self.execute(f"PRAGMA user_version = {version}")
+
+    def use_log(self) -> None:
+        """SQLite does not wait for another connection here, as it does elsewhere."""
+        give_up_at = time.monotonic() + _PATIENCE_S
+        while True:
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            except sqlite3.Error as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
+                    raise self._clear(error) from error
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _check_transaction(self) -> None:
+        """On a full disk SQLite may roll back by itself, and would then commit each later statement alone."""
+        if self._depth and not self._db.in_transaction:
+            raise StateError(f"Cannot use {self.name}: an earlier error ended the transaction. Is the disk full?")
+
+    def _clear(self, error: sqlite3.Error) -> StateError:
+        kind = ConstraintError if isinstance(error, sqlite3.IntegrityError) else StateError
+        kept = " Finished jobs are kept: make room and run the same command again." if "is full" in str(error) else ""
+        return kind(f"Cannot use {self.name}: {error}.{kept}")
+
+
+def _address(path: Path, create: bool) -> str:
+    address = path.absolute().as_uri()
+    if create:
+        return address
+    if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
+        return f"{address}?mode=rw"
+    # Even to read, SQLite would create its log files. If there are none, nobody is writing.
+    return f"{address}?mode=ro" if os.path.exists(f"{path}-wal") else f"{address}?immutable=1"

@@ -1,0 +1,108 @@
+"""A database for an event loop. The work is done in threads, and a write returns only after its commit.
+
+SQLite has one writer, so the writes that have queued share a commit, with a savepoint each. PostgreSQL shares syncs
+by itself, so there each write is a transaction of its own, and several run at once.
+"""
+
+import asyncio
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from stoker._store.database import Database, TransientError
+from stoker._store.site import Site
+
+T = TypeVar("T")
+_Write = tuple[Callable[[Database], Any], Future[Any]]
+
+_THREADS = 4
+_LARGEST_GROUP = 64
+_TRIES = 6
+
+
+class Store:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._connections = [site.connect()]  # while one is open, the project cannot be moved
+        self._spare = list(self._connections)
+        self._mine = threading.local()
+        self._queue: deque[_Write] = deque()
+        self._group = 1 if site.database_url else _LARGEST_GROUP
+        self._writers = ThreadPoolExecutor(_THREADS if site.database_url else 1, "store-write")
+        self._readers = ThreadPoolExecutor(_THREADS, "store-read")
+
+    async def write(self, work: Callable[[Database], T]) -> T:
+        """If `work` raises, it has changed nothing. It is repeated after a deadlock, so it must only use `db`."""
+        done: Future[T] = Future()
+        self._queue.append((work, done))
+        self._writers.submit(self._write_group)
+        return await asyncio.wrap_future(done)
+
+    async def read(self, work: Callable[[Database], T]) -> T:
+        """`work` sees one moment, with every write that has returned."""
+
+        def once() -> T:
+            with (db := self._connection()).snapshot():
+                return work(db)
+
+        return await asyncio.wrap_future(self._readers.submit(_repeating, once))
+
+    async def close(self) -> None:
+        """Waits for the writes that have queued."""
+        await asyncio.to_thread(self._writers.shutdown)
+        await asyncio.to_thread(self._readers.shutdown)
+        while self._connections:
+            self._connections.pop().close()
+
+    def _connection(self) -> Database:
+        if not hasattr(self._mine, "db"):
+            try:
+                self._mine.db = self._spare.pop()
+            except IndexError:
+                self._mine.db = self._site.connect()
+                self._connections.append(self._mine.db)
+        db: Database = self._mine.db
+        return db
+
+    def _write_group(self) -> None:
+        group: list[_Write] = []
+        while len(group) < self._group:
+            try:
+                write = self._queue.popleft()
+            except IndexError:
+                break
+            if write[1].set_running_or_notify_cancel():
+                group.append(write)
+        if not group:
+            return
+        try:
+            outcomes = _repeating(lambda: self._commit([work for work, _ in group]))
+        except BaseException as error:
+            outcomes = [(None, error)] * len(group)
+        for (_, done), (value, failure) in zip(group, outcomes, strict=True):
+            done.set_result(value) if failure is None else done.set_exception(failure)
+
+    def _commit(self, works: list[Callable[[Database], Any]]) -> list[tuple[Any, BaseException | None]]:
+        with (db := self._connection()).transaction():
+            return [(works[0](db), None)] if len(works) == 1 else [_apart(db, work) for work in works]
+
+
+def _apart(db: Database, work: Callable[[Database], Any]) -> tuple[Any, BaseException | None]:
+    try:
+        with db.savepoint():
+            return work(db), None
+    except Exception as error:
+        return None, error
+
+
+def _repeating(attempt: Callable[[], T]) -> T:
+    for tries in range(1, _TRIES):
+        try:
+            return attempt()
+        except TransientError:
+            time.sleep(random.uniform(0, 0.01 * 2**tries))
+    return attempt()
