@@ -54,6 +54,142 @@ _PROJECT_STEPS = (
             name TEXT PRIMARY KEY,
             value TEXT NOT NULL
         )""",
+        "ALTER TABLE batch ADD COLUMN release INTEGER",  # the newest; NULL if it has never been published
+        "ALTER TABLE batch ADD COLUMN served INTEGER NOT NULL DEFAULT 0",  # whether that release fits its spec
+        "ALTER TABLE batch ADD COLUMN priority INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE release (        -- a row never changes
+            id INTEGER PRIMARY KEY,
+            batch INTEGER NOT NULL REFERENCES batch,
+            number INTEGER NOT NULL,
+            body TEXT NOT NULL,          -- a Release, as JSON
+            UNIQUE (batch, number)
+        )""",
+        """CREATE TABLE release_file (   -- while the release is the newest, or has tasks out
+            release INTEGER NOT NULL REFERENCES release,
+            key TEXT NOT NULL,
+            PRIMARY KEY (release, key)
+        )""",
+        "CREATE INDEX release_file_by_key ON release_file (key)",
+        """CREATE TABLE input (          -- a job's own file, while the job may need it
+            job INTEGER NOT NULL UNIQUE REFERENCES job,
+            key TEXT NOT NULL,
+            md5 TEXT NOT NULL
+        )""",
+        "CREATE INDEX input_by_key ON input (key)",
+        """CREATE TABLE account (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL,
+            email TEXT UNIQUE,           -- NULL for a guest, who has only a key
+            password TEXT,               -- its slow hash, and the key sealed under it
+            key_digest TEXT NOT NULL UNIQUE,
+            weak_key_digest TEXT UNIQUE,
+            cross_project_id TEXT NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL,
+            blocked INTEGER NOT NULL DEFAULT 0,
+            global_preferences TEXT NOT NULL DEFAULT '',
+            project_preferences TEXT NOT NULL DEFAULT '',
+            preferences_at DOUBLE PRECISION NOT NULL DEFAULT 0
+        )""",
+        """CREATE TABLE invitation (     -- good for one account
+            code_digest TEXT PRIMARY KEY
+        )""",
+        """CREATE TABLE host (
+            id INTEGER PRIMARY KEY,
+            account INTEGER NOT NULL REFERENCES account,
+            cpid TEXT NOT NULL,          -- the random name that its client gave it
+            seqno INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            address TEXT NOT NULL,
+            facts TEXT NOT NULL,         -- a HostFacts, as JSON
+            created_at DOUBLE PRECISION NOT NULL,
+            called_at DOUBLE PRECISION NOT NULL,
+            refusal TEXT NOT NULL DEFAULT '',  -- why its last request for work was refused, in words
+            credit DOUBLE PRECISION NOT NULL DEFAULT 0,
+            recent_credit DOUBLE PRECISION NOT NULL DEFAULT 0,  -- a day, as of credit_at
+            credit_at DOUBLE PRECISION NOT NULL DEFAULT 0
+        )""",
+        "CREATE INDEX host_by_cpid ON host (account, cpid)",
+        "CREATE INDEX host_by_call ON host (called_at)",
+        """CREATE TABLE account_credit (
+            account INTEGER NOT NULL UNIQUE REFERENCES account,
+            credit DOUBLE PRECISION NOT NULL DEFAULT 0,
+            recent_credit DOUBLE PRECISION NOT NULL DEFAULT 0,
+            credit_at DOUBLE PRECISION NOT NULL DEFAULT 0
+        )""",
+        """CREATE TABLE standing (       -- how a host has done with one version of a batch
+            host INTEGER NOT NULL REFERENCES host,
+            batch INTEGER NOT NULL REFERENCES batch,
+            version TEXT NOT NULL,
+            body TEXT NOT NULL,          -- JSON
+            PRIMARY KEY (host, batch, version)
+        )""",
+        "ALTER TABLE job ADD COLUMN quorum INTEGER NOT NULL DEFAULT 1",  # settled when it leaves 'waiting'
+        "ALTER TABLE job ADD COLUMN wanted INTEGER NOT NULL DEFAULT 0",  # more copies, of a job that is running
+        "ALTER TABLE job ADD COLUMN holder INTEGER NOT NULL DEFAULT 0",  # an account that has a copy, and gets no other
+        "ALTER TABLE job ADD COLUMN accepted INTEGER",  # the task whose outputs are the job's
+        "CREATE INDEX job_wanted ON job (batch, holder, id) WHERE wanted > 0",
+        "ALTER TABLE attempt ADD COLUMN host INTEGER REFERENCES host",  # NULL on this machine, like all that follow
+        "ALTER TABLE attempt ADD COLUMN account INTEGER",
+        "ALTER TABLE attempt ADD COLUMN release INTEGER REFERENCES release",
+        "ALTER TABLE attempt ADD COLUMN terms TEXT",  # a Terms, as JSON
+        "ALTER TABLE attempt ADD COLUMN stage TEXT",  # a Stage
+        "ALTER TABLE attempt ADD COLUMN due_at DOUBLE PRECISION",  # NULL once no report is awaited
+        "ALTER TABLE attempt ADD COLUMN resends INTEGER",
+        "ALTER TABLE attempt ADD COLUMN elapsed_s DOUBLE PRECISION",
+        "ALTER TABLE attempt ADD COLUMN agrees TEXT",  # once it is checked: the earlier tasks that it matches, as JSON
+        "ALTER TABLE attempt ADD COLUMN credit DOUBLE PRECISION",
+        "CREATE INDEX attempt_awaited ON attempt (host) WHERE due_at IS NOT NULL",
+        "CREATE INDEX attempt_due ON attempt (due_at) WHERE due_at IS NOT NULL",
+        "CREATE INDEX attempt_open ON attempt (release) WHERE stage IN ('out', 'late', 'returned', 'checked')",
+        """CREATE TABLE upload (         -- a whole one
+            task INTEGER NOT NULL REFERENCES attempt,
+            number INTEGER NOT NULL,
+            sha256 TEXT NOT NULL,
+            md5 TEXT NOT NULL,
+            size INTEGER NOT NULL,
+            PRIMARY KEY (task, number)
+        )""",
+        """CREATE TABLE output (         -- of an accepted job, where files are not on this machine
+            job INTEGER NOT NULL REFERENCES job,
+            name TEXT NOT NULL,
+            key TEXT NOT NULL,
+            size INTEGER NOT NULL,
+            PRIMARY KEY (job, name)
+        )""",
+        """CREATE TABLE stderr (
+            task INTEGER NOT NULL UNIQUE REFERENCES attempt,
+            text TEXT NOT NULL
+        )""",
+        """CREATE TABLE trickle (
+            id INTEGER PRIMARY KEY,
+            task INTEGER NOT NULL REFERENCES attempt,
+            recipient INTEGER REFERENCES host,  -- NULL if it came from the task
+            variety TEXT NOT NULL,
+            text TEXT NOT NULL,
+            at DOUBLE PRECISION NOT NULL,
+            sent_at DOUBLE PRECISION NOT NULL   -- by the sender's clock, which tells a repeat from news
+        )""",
+        "CREATE INDEX trickle_by_task ON trickle (task)",
+        "CREATE INDEX trickle_owed ON trickle (recipient) WHERE recipient IS NOT NULL",
+        """CREATE TABLE chore (          -- a job that the server has to look at
+            job INTEGER NOT NULL UNIQUE REFERENCES job,
+            batch INTEGER NOT NULL REFERENCES batch,
+            due_at DOUBLE PRECISION NOT NULL,   -- under a lease, when that ends
+            lease TEXT,
+            again INTEGER NOT NULL DEFAULT 0,   -- there has been news since the lease was taken
+            hook INTEGER NOT NULL DEFAULT 0,    -- how many more times to try the batch's on_accept
+            problem TEXT                        -- why it was put off, in words
+        )""",
+        "CREATE INDEX chore_due ON chore (due_at)",
+        "CREATE INDEX chore_by_batch ON chore (batch, due_at)",
+        """CREATE TABLE litter (         -- files to remove, unless something refers to them by then
+            key TEXT PRIMARY KEY
+        )""",
+        """CREATE TABLE submission (     -- one that is under way; no input is removed meanwhile
+            id INTEGER PRIMARY KEY,
+            batch TEXT NOT NULL,
+            ends_at DOUBLE PRECISION NOT NULL
+        )""",
     ),
 )
 
