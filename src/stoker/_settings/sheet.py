@@ -12,6 +12,7 @@ from typing import Any
 from stoker._abi import markup
 from stoker._abi.markup import Element
 from stoker._input.hints import closest
+from stoker._input.text import read_any_text
 from stoker._model.errors import InputError
 from stoker._settings.records import Problem
 from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape
@@ -107,7 +108,7 @@ class Sheet:
             elif facts.st_size > LARGEST_BYTES:
                 trouble = "the file is larger than 1 MB, so it is not read. See whether it is the right one"
             else:
-                return _text(self.path)
+                return read_any_text(self.path.absolute())
         except FileNotFoundError:
             self.present = False
             return ""
