@@ -73,7 +73,7 @@ class Narrator:
 
     def _tell_pause(self, what: str, before: Pause | None, now: Pause | None) -> None:
         if now and not (before and before.cause is now.cause):
-            self._log.say(f"Suspending {what}: {now.cause}")
+            self._log.say(f"Suspending {what}: {self._station.words(r.AllPaused(now))}")
         elif before and not now:
             self._log.say(f"Resuming {what}")
 

@@ -11,6 +11,7 @@ from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.errors import InputError
 from stoker._model.projects import Errand, Standing
+from stoker._model.work import Hold
 from stoker._wire.records import File, Result, ResultState, RunMode, Status, resource_of
 
 _FLAGS = {
@@ -27,6 +28,10 @@ _FLAGS = {
         {"detach_when_done": False, "dont_request_more_work": False},
     ),
 }
+_ORDINARY = (
+    *(r.Placed, r.InUse, r.NeedsCpus, r.HeldFor, r.Capped, r.BeingChecked, r.ForDeadline, r.ForShare, r.ForGpuTasks),
+    *(r.OverLimit, r.AllPaused, r.ProjectSuspended, r.ShuttingDown, r.Withdrawn),
+)
 
 
 class Steering:
@@ -70,6 +75,7 @@ class Steering:
             None if isinstance(reason, r.Placed) else self._words(reason),
             kind is not None and not any(card.kind == kind and not card.lost for card in devices.values()),
             self._core.urgent(task),
+            _is_postponed(reason),
         )
 
     def standing(self, project: Project) -> tuple[Standing, float]:
@@ -165,3 +171,15 @@ class Steering:
         if key not in self._worded:
             self._worded[key] = reason, self._client.station.words(reason)  # kept, so that its id stays its own
         return self._worded[key][1]
+
+
+def _is_postponed(reason: r.Reason) -> bool:
+    """Whether it waits for more than its turn, and for nothing that the tools show by themselves."""
+    match reason:
+        case r.Waiting():
+            return all(map(_is_postponed, reason.variants.values()))
+        case r.NoDevice():
+            return all(map(_is_postponed, reason.refusals.values()))
+        case r.Held():
+            return reason.hold is Hold.PROGRAM
+    return not isinstance(reason, _ORDINARY)

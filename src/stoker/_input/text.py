@@ -9,13 +9,6 @@ from stoker._model.errors import InputError
 
 
 def read_text(path: Path) -> str:
-    """For text that becomes commands and file names, which the locale must be able to spell."""
-    text = read_any_text(path)
-    _check_locale(path, text)
-    return text
-
-
-def read_any_text(path: Path) -> str:
     """The text, with LF line ends. `-` is standard input."""
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
@@ -25,6 +18,13 @@ def read_any_text(path: Path) -> str:
         raise InputError(f"{path}: this is a folder. Name a file in it") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    if (text := decode(data)) is None:
+        raise InputError(f"{path}: this is not a text file that stoker can read. Save it as plain text, in UTF-8")
+    _check_locale(path, text)
+    return text
+
+
+def decode(data: bytes) -> str | None:
     # No statistical guessing: on a file of a few lines it can misread valid UTF-8, and the text becomes commands.
     encodings = ["utf-16"] if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ["utf-8-sig", "cp1252"]
     for encoding in encodings:
@@ -34,7 +34,7 @@ def read_any_text(path: Path) -> str:
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path}: this is not a text file that stoker can read. Save it as plain text, in UTF-8")
+    return None
 
 
 def _check_locale(path: Path, text: str) -> None:

@@ -12,8 +12,7 @@ from typing import Any
 from stoker._abi import markup
 from stoker._abi.markup import Element
 from stoker._input.hints import closest
-from stoker._input.text import read_any_text
-from stoker._model.errors import InputError
+from stoker._input.text import decode
 from stoker._settings.records import Problem
 from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape
 from stoker._settings.values import Unusable
@@ -107,15 +106,15 @@ class Sheet:
                 trouble = "this is not a file, so nothing is read. Put a file in its place, or remove it"
             elif facts.st_size > LARGEST_BYTES:
                 trouble = "the file is larger than 1 MB, so it is not read. See whether it is the right one"
+            elif (text := decode(self.path.read_bytes())) is None:
+                trouble = "this is not plain text, so nothing is read. Save it as plain text, in UTF-8"
             else:
-                return read_any_text(self.path.absolute())
+                return text
         except FileNotFoundError:
             self.present = False
             return ""
         except OSError as error:
             trouble = f"the file cannot be opened ({error.strerror}), so nothing is read. Let the client's user read it"
-        except InputError:
-            trouble = "this is not plain text, so nothing is read. Save it as plain text, in UTF-8"
         self.error(1, trouble)
         return ""
 
