@@ -55,7 +55,7 @@ _PROJECT_STEPS = (
             value TEXT NOT NULL
         )""",
         "ALTER TABLE batch ADD COLUMN release INTEGER",  # the newest; NULL if it has never been published
-        "ALTER TABLE batch ADD COLUMN served INTEGER NOT NULL DEFAULT 0",  # whether that release fits its spec
+        "ALTER TABLE batch ADD COLUMN served_spec TEXT",  # as published; it is served only while its spec is the same
         "ALTER TABLE batch ADD COLUMN priority INTEGER NOT NULL DEFAULT 0",
         """CREATE TABLE release (        -- a row never changes
             id INTEGER PRIMARY KEY,
@@ -103,7 +103,7 @@ _PROJECT_STEPS = (
             facts TEXT NOT NULL,         -- a HostFacts, as JSON
             created_at DOUBLE PRECISION NOT NULL,
             called_at DOUBLE PRECISION NOT NULL,
-            refusal TEXT NOT NULL DEFAULT '',  -- why its last request for work was refused, in words
+            refusals TEXT NOT NULL DEFAULT '[]',  -- of its last request for work, as JSON: batches' ids, and words
             credit DOUBLE PRECISION NOT NULL DEFAULT 0,
             recent_credit DOUBLE PRECISION NOT NULL DEFAULT 0,  -- a day, as of credit_at
             credit_at DOUBLE PRECISION NOT NULL DEFAULT 0

@@ -1,0 +1,63 @@
+"""Jobs that the server has to look at. A process takes a lease on some, and another takes over when that ends."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from stoker._store.database import Database
+
+
+class Chore(NamedTuple):
+    job: int
+    hook: int  # how many more times to try the batch's on_accept
+
+
+def add_chore(db: Database, now: float, job: int) -> None:
+    db.execute(
+        "INSERT INTO chore (job, batch, due_at) VALUES (?, (SELECT batch FROM job WHERE id = ?), ?)"
+        " ON CONFLICT (job) DO UPDATE SET again = 1,"
+        " due_at = CASE WHEN chore.lease IS NULL THEN excluded.due_at ELSE chore.due_at END",
+        (job, job, now),
+    )
+
+
+def batches_with_chores(db: Database, now: float) -> list[int]:
+    if not db.execute("SELECT 1 FROM chore WHERE due_at <= ? LIMIT 1", (now,)).fetchone():
+        return []
+    query = (
+        "SELECT id FROM batch WHERE EXISTS (SELECT 1 FROM chore WHERE batch = batch.id AND due_at <= ?)"
+        " ORDER BY priority DESC, id"
+    )
+    return [batch for (batch,) in db.execute(query, (now,))]
+
+
+def take_chores(db: Database, now: float, batch: int, lease: str, until: float, limit: int) -> list[Chore]:
+    query = f"SELECT job, hook FROM chore WHERE batch = ? AND due_at <= ? ORDER BY due_at LIMIT ? {db.skip_locked}"
+    chores = sorted(Chore(*row) for row in db.execute(query, (batch, now, limit)))
+    db.executemany(
+        "UPDATE chore SET lease = ?, due_at = ?, again = 0 WHERE job = ?", [(lease, until, each.job) for each in chores]
+    )
+    return chores
+
+
+def renew_lease(db: Database, jobs: Collection[int], lease: str, until: float) -> None:
+    db.executemany("UPDATE chore SET due_at = ? WHERE job = ? AND lease = ?", [(until, job, lease) for job in jobs])
+
+
+def holds_lease(db: Database, job: int, lease: str) -> bool:
+    query = f"SELECT 1 FROM chore WHERE job = ? AND lease = ? {db.for_update}"
+    return db.execute(query, (job, lease)).fetchone() is not None
+
+
+def set_hook(db: Database, job: int, tries: int) -> None:
+    db.execute("UPDATE chore SET hook = ? WHERE job = ?", (tries, job))
+
+
+def end_chore(db: Database, now: float, job: int, lease: str) -> None:
+    """It is due again at once if there has been news meanwhile."""
+    if not db.execute("DELETE FROM chore WHERE job = ? AND lease = ? AND again = 0", (job, lease)).rowcount:
+        put_off(db, now, job, lease, None)
+
+
+def put_off(db: Database, until: float, job: int, lease: str, problem: str | None) -> None:
+    query = "UPDATE chore SET lease = NULL, due_at = ?, problem = ? WHERE job = ? AND lease = ?"
+    db.execute(query, (until, problem, job, lease))

@@ -1,0 +1,62 @@
+"""Files that may no longer be needed. Each is listed in the transaction that lets go of it, and removed later.
+
+Jobs and releases share files, so the test of whether one is still needed is made when it is removed. That happens under
+a lock which a submitter also takes, and never while a submission is under way.
+"""
+
+from collections.abc import Callable, Iterable
+
+from stoker._store.database import Database, Values
+from stoker._store.served.records import OPEN
+
+FILES_LOCK = "files"
+
+_SUPERSEDED = (
+    "SELECT DISTINCT release FROM release_file WHERE release NOT IN (SELECT release FROM batch WHERE release > 0)"
+    f" AND NOT EXISTS (SELECT 1 FROM attempt WHERE release = release_file.release AND {OPEN})"
+)
+_SHARED = "key < 'o'"  # code/ and in/, but not out/ or up/
+
+
+def add_litter(db: Database, keys: Iterable[str]) -> None:
+    db.executemany("INSERT INTO litter VALUES (?) ON CONFLICT (key) DO NOTHING", [(key,) for key in sorted(keys)])
+
+
+def release_inputs(db: Database, where: str, values: Values) -> None:
+    add_litter(db, {key for (key,) in db.execute(f"DELETE FROM input WHERE {where} RETURNING key", values)})
+
+
+def superseded_releases(db: Database) -> list[int]:
+    """Those that still have files, though no task needs them."""
+    return [release for (release,) in db.execute(_SUPERSEDED)]
+
+
+def release_files(db: Database, release: int) -> None:
+    add_litter(
+        db, [key for (key,) in db.execute("DELETE FROM release_file WHERE release = ? RETURNING key", (release,))]
+    )
+
+
+def own_litter(db: Database, limit: int) -> list[str]:
+    """Uploads and outputs. Each belongs to one task, so it can be removed with no lock, and then forgotten."""
+    return [key for (key,) in db.execute(f"SELECT key FROM litter WHERE NOT {_SHARED} LIMIT ?", (limit,))]
+
+
+def forget_litter(db: Database, keys: Iterable[str]) -> None:
+    db.executemany("DELETE FROM litter WHERE key = ?", [(key,) for key in sorted(keys)])
+
+
+def shared_litter(db: Database, now: float, limit: int) -> list[str]:
+    if db.execute("SELECT 1 FROM submission WHERE ends_at > ? LIMIT 1", (now,)).fetchone():
+        return []
+    return [key for (key,) in db.execute(f"SELECT key FROM litter WHERE {_SHARED} LIMIT ?", (limit,))]
+
+
+def remove_shared_litter(db: Database, now: float, limit: int, delete: Callable[[str], None]) -> None:
+    db.lock(FILES_LOCK)
+    keys = shared_litter(db, now, limit)
+    used = "SELECT 1 FROM input WHERE key = ? UNION ALL SELECT 1 FROM release_file WHERE key = ? LIMIT 1"
+    for key in keys:
+        if not db.execute(used, (key, key)).fetchone():
+            delete(key)
+    forget_litter(db, keys)

@@ -1,0 +1,107 @@
+"""Puts a batch up for other machines. A release never changes: a changed one gets the next number.
+
+A submitter calls `hold_files` and commits, stores every file that the store lacks, and then calls `publish`.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from stoker._model.batch import Batch, NewJob
+from stoker._model.errors import InputError
+from stoker._model.release import Blob, Function, Release
+from stoker._store.database import Database
+from stoker._store.layout import Layout
+from stoker._store.project import Project
+from stoker._store.served.litter import FILES_LOCK, release_inputs
+from stoker._store.served.orders import drop_tasks
+from stoker._store.served.records import Receipt, as_json
+
+_LONGEST_SUBMISSION_S = 86400.0
+
+
+def hold_files(db: Database, now: float, batch: str) -> None:
+    """Keep every stored file until the batch of this name is published, or for a day."""
+    db.lock(FILES_LOCK)
+    db.execute("DELETE FROM submission WHERE ends_at < ?", (now,))
+    db.execute("INSERT INTO submission (batch, ends_at) VALUES (?, ?)", (batch, now + _LONGEST_SUBMISSION_S))
+
+
+def publish(
+    db: Database, now: float, batch: Batch, release: Release, jobs: Iterable[NewJob], blobs: Iterable[Blob]
+) -> Receipt:
+    """Known jobs keep their state, and those left out are withdrawn. `blobs` must describe each job's own file."""
+    db.lock(f"batch {batch.name}")
+    inputs: list[tuple[int, str]] = []
+
+    def noting_inputs() -> Iterator[NewJob]:
+        for number, job in enumerate(jobs, 1):
+            if job.work.file:
+                inputs.append((number, job.work.file.digest))
+            yield job
+
+    project = Project(Layout(Path()), db)  # neither call looks at a folder
+    batch_id = project.submit(now, batch, noting_inputs()).id
+    number, is_new = _release(db, batch_id, release)
+    db.execute("UPDATE batch SET served_spec = spec WHERE id = ?", (batch_id,))
+    _withdraw(db, now, batch_id)
+    _add_inputs(db, batch_id, inputs, {blob.sha256: blob.md5 for blob in blobs})
+    db.execute("DELETE FROM submission WHERE id = (SELECT max(id) FROM submission WHERE batch = ?)", (batch.name,))
+    return Receipt(batch_id, number, is_new, project.counts(batch_id))
+
+
+def newest_release(db: Database, batch: int) -> tuple[int, Release] | None:
+    """With its number."""
+    query = "SELECT number, body FROM release WHERE id = (SELECT release FROM batch WHERE id = ?)"
+    row = db.execute(query, (batch,)).fetchone()
+    return None if row is None else (row[0], msgspec.json.decode(row[1], type=Release))
+
+
+def _release(db: Database, batch: int, release: Release) -> tuple[int, bool]:
+    number, newest = newest_release(db, batch) or (0, None)
+    if newest == msgspec.json.decode(body := as_json(release), type=Release):
+        return number, False
+    query = "INSERT INTO release (batch, number, body) VALUES (?, ?, ?) RETURNING id"
+    (row,) = db.execute(query, (batch, number + 1, body)).fetchone()
+    db.executemany("INSERT INTO release_file VALUES (?, ?)", [(row, key) for key in sorted(set(_keys(release)))])
+    db.execute("UPDATE batch SET release = ? WHERE id = ?", (row, batch))
+    if newest is None or newest.policy.priority != release.policy.priority:  # else one that was set by hand stays
+        db.execute("UPDATE batch SET priority = ? WHERE id = ?", (release.policy.priority, batch))
+    return number + 1, True
+
+
+def _keys(release: Release) -> Iterator[str]:
+    for version in release.versions:
+        yield from (f"in/{file.blob.sha256}" for file in version.files)
+    for code in (release.policy.compare, release.policy.check, release.policy.on_accept):
+        if isinstance(code, Function):
+            yield f"code/{code.source.sha256}"
+
+
+def _withdraw(db: Database, now: float, batch: int) -> None:
+    left_out = "batch = ? AND number IS NULL"
+    drop_tasks(
+        db, now, batch, "number IS NULL AND state <> 'done' AND accepted IS NULL", "its job was left out of the batch"
+    )
+    db.execute(
+        f"UPDATE job SET state = 'waiting', wanted = 0 WHERE {left_out} AND state = 'running' AND accepted IS NULL"
+        " AND NOT EXISTS (SELECT 1 FROM attempt WHERE job = job.id AND outcome IS NULL)",
+        (batch,),
+    )
+    release_inputs(db, f"job IN (SELECT id FROM job WHERE {left_out} AND state IN ('waiting', 'failed'))", (batch,))
+
+
+def _add_inputs(db: Database, batch: int, inputs: list[tuple[int, str]], md5s: dict[str, str]) -> None:
+    if missing := next((number for number, digest in inputs if digest not in md5s), None):
+        raise InputError(f"The file of job {missing} was not sent with the batch.")
+    db.executemany(
+        "INSERT INTO input SELECT id, CAST(? AS TEXT), CAST(? AS TEXT) FROM job"
+        " WHERE batch = ? AND state IN ('waiting', 'running', 'failed') AND number = ? ON CONFLICT (job) DO NOTHING",
+        ((f"in/{digest}", md5s[digest], batch, number) for number, digest in inputs),
+    )
+    db.executemany(  # the files of jobs that are done may have been stored again
+        "INSERT INTO litter SELECT CAST(? AS TEXT) WHERE NOT EXISTS (SELECT 1 FROM input WHERE key = ?)"
+        " ON CONFLICT (key) DO NOTHING",
+        ((f"in/{digest}",) * 2 for _, digest in inputs),
+    )
