@@ -2,14 +2,10 @@
 
 from msgspec import Struct
 
+from stoker._model.blobs import Blob as Blob
+from stoker._model.blobs import Function as Function
 from stoker._model.plans import PlanClass
 from stoker._model.work import VariantId
-
-
-class Blob(Struct, frozen=True):
-    sha256: str
-    md5: str
-    size: int
 
 
 class Shipped(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -38,13 +34,6 @@ class Version(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Tolerance(Struct, frozen=True, tag=True):
     relative: float = 0.0
     absolute: float = 0.0
-
-
-class Function(Struct, frozen=True, tag=True):
-    """The submitter's Python code, which runs on the server and goes to no host."""
-
-    name: str  # as module:function
-    source: Blob
 
 
 class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):

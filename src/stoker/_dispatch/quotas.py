@@ -1,0 +1,27 @@
+"""The daily quota of one version on one host, which keeps a broken host from burning a batch.
+
+Only tasks that are in progress, or failed today, count against it, so good results are never limited however fast they
+come. A failure lowers it by one for each device. A success doubles it, and forgives one failure.
+"""
+
+from msgspec import Struct
+
+DAY_S = 86400.0
+MOST_PER_DEVICE = 128
+
+
+class Quota(Struct, frozen=True, omit_defaults=True):
+    per_device: int = 16
+    failures: int = 0
+    until: float = 0.0  # the end of the day that began with the first of those
+
+    def failures_at(self, now: float) -> int:
+        return self.failures if now < self.until else 0
+
+    def after_success(self) -> "Quota":
+        return Quota(min(self.per_device * 2, MOST_PER_DEVICE), max(0, self.failures - 1), self.until)
+
+    def after_failure(self, now: float) -> "Quota":
+        """An error, a time-out or an invalid result."""
+        failures = self.failures_at(now)
+        return Quota(max(1, self.per_device - 1), failures + 1, self.until if failures else now + DAY_S)
