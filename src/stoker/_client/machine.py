@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from stoker._client.conditions import Allowed, Conditions
 from stoker._client.context import Context
 from stoker._client.host import Disk, HostFacts
+from stoker._client.state import Numbering
 from stoker._model import events as e
 from stoker._model.devices import DeviceId, Machine
 from stoker._model.work import WHOLE
@@ -86,6 +87,8 @@ class Watcher:
         events = await self._station.read_devices(self._runner.owners)
         if context.devices:
             context.numbers.update(context.devices.values(), context.options.declared)
+            if context.numbers.remembered != context.state.numbering.numbers:
+                context.state.save(Numbering(numbers=dict(context.numbers.remembered)))
             self._inbox.post(*events)
 
     def _ignored(self) -> frozenset[DeviceId]:

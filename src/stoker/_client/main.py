@@ -22,6 +22,7 @@ from stoker._client.steering import Steering
 from stoker._client.takeover import StockLock, adopt_accounts, take_over, write_state
 from stoker._model.errors import InputError, StateError
 from stoker._runner import Runner
+from stoker._settings.cards import CardNumbers
 from stoker._station import control
 from stoker._station.inbox import catch_signals
 from stoker._station.orders import read_orders
@@ -101,6 +102,7 @@ def _opened(root: Path, flags: Mapping[str, object], show: Show) -> Iterator[tup
         stack.callback(lock.release)
         stack.enter_context(contextlib.closing(StockLock(folder)))
         context = Context(folder, stack.enter_context(contextlib.closing(State(folder))), Log(show))
+        context.numbers = CardNumbers(context.state.numbering.numbers)
         config = Config(context, flags)
         config.read_options()
         context.log.keep(context.options.max_event_log_lines)

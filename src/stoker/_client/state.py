@@ -7,7 +7,7 @@ whole as long as nothing is awaited in the middle of it.
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stoker._client.datadir import DataDir, project_key
 from stoker._model.lessons import Lesson
@@ -45,6 +45,12 @@ class Notice(Record, kw_only=True):
     is_private: bool = False
 
 
+class Numbering(Record, kw_only=True):
+    """Each card's number within its vendor, by which the user's files name it."""
+
+    numbers: dict[str, int] = field(default_factory=dict)
+
+
 class Feed(Record, kw_only=True):
     url: str
     poll_interval: float = 86400.0
@@ -64,6 +70,7 @@ _KINDS: dict[type[Struct], tuple[str, str | None]] = {
     TimeStats: ("time_stats", None),
     NetStats: ("net_stats", None),
     Modes: ("modes", None),
+    Numbering: ("numbering", None),
     Proxy: ("proxy", None),
     Handover: ("handover", None),
     Account: ("account", None),
@@ -94,17 +101,17 @@ class _Holder:
 
     def drop(self, *records: Struct) -> None:
         for record in records if self.attached else ():
-            kind, field = _KINDS[type(record)]
-            key = getattr(record, field or "")
+            kind, key_field = _KINDS[type(record)]
+            key = getattr(record, key_field or "")
             getattr(self, kind).pop(key, None)
             self._journal.remove(self._owner, kind, _text(key))
 
     def _hold(self, record: Struct) -> tuple[str, str]:
-        kind, field = _KINDS[type(record)]
-        if field is None:
+        kind, key_field = _KINDS[type(record)]
+        if key_field is None:
             setattr(self, kind, record)
             return kind, ""
-        key = getattr(record, field)
+        key = getattr(record, key_field)
         getattr(self, kind)[key] = record
         return kind, _text(key)
 
@@ -148,6 +155,7 @@ class State(_Holder):
         self.net_stats = NetStats()
         self.modes = Modes()
         self.handover = Handover()
+        self.numbering = Numbering()
         self.proxy = Proxy()  # as set through the GUI RPC
         self.projects: dict[str, Project] = {}  # by key
         for owner, record in self._journal.load({name: kind for kind, (name, _) in _KINDS.items()}):

@@ -1,13 +1,13 @@
 """Finds the cards that a user's file names.
 
 A card's number is the one that the stock client would have given it within its vendor: CUDA's order for NVIDIA, and
-OpenCL's for the rest. It is fixed when a driver first offers the card for computing, and so does not shift when
-another card is lost. A card that comes later takes the next number.
+OpenCL's for the rest. It is fixed when a driver first offers the card for computing, and remembered, so it does not
+shift when another card is lost. A card that comes later takes the first number that no card here has.
 """
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from stoker._model.devices import APIS, Device, DeviceId
 from stoker._settings.records import CardName, Declared
@@ -18,7 +18,8 @@ _UUID = re.compile(r"(?:gpu-|mig-)?([0-9a-f][0-9a-f-]*)", re.IGNORECASE)
 
 
 class CardNumbers:
-    def __init__(self) -> None:
+    def __init__(self, remembered: Mapping[DeviceId, int] | None = None) -> None:
+        self.remembered = dict(remembered or {})
         self._devices: dict[DeviceId, Device] = {}
         self._numbers: dict[DeviceId, int] = {}
         self._fixed: set[DeviceId] = set()
@@ -27,15 +28,18 @@ class CardNumbers:
         self._devices |= {device.id: device for device in devices}
         given = {resource_of(each.type): each.device_nums for each in declared}
         self._numbers = {device: self._numbers[device] for device in self._fixed}
-        for device in sorted((each for each in self._devices.values() if each.id not in self._fixed), key=_order):
+        unfixed = [each for each in self._devices.values() if each.id not in self._fixed]
+        for device in sorted(unfixed, key=lambda each: (each.id not in self.remembered, _order(each))):
             if device.declared:
                 index, numbers = device.apis.get(device.kind, 0), given.get(device.kind, ())
                 self._numbers[device.id] = numbers[index] if index < len(numbers) else index
                 continue
             taken = {number for other, number in self._numbers.items() if self._devices[other].kind == device.kind}
-            self._numbers[device.id] = next(number for number in itertools.count() if number not in taken)
+            choices = itertools.chain([self.remembered.get(device.id, 0)], itertools.count())
+            self._numbers[device.id] = next(number for number in choices if number not in taken)
             if _ordinal(device) is not None:
                 self._fixed.add(device.id)
+                self.remembered[device.id] = self._numbers[device.id]
 
     def of(self, device: Device) -> int:
         if device.id not in self._numbers:
