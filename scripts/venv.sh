@@ -20,6 +20,9 @@ apt_install() {
     if [[ " ${missing[*]} " == *" boinc-client "* ]]; then
         keep_boinc_service_off "${as_root[@]}" || return 1
     fi
+    if [[ " ${missing[*]} " == *" postgresql "* ]]; then
+        make_no_postgres_cluster "${as_root[@]}" || return 1
+    fi
     "${as_root[@]}" apt-get update -qq || true
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
         -o Dpkg::Options::=--force-confold "${missing[@]}" >/dev/null
@@ -32,6 +35,21 @@ keep_boinc_service_off() {
     "$@" mkdir -p /etc/systemd/system /etc/default &&
         "$@" ln -sb /dev/null /etc/systemd/system/boinc-client.service &&
         echo 'ENABLED="0"' | "$@" tee -a /etc/default/boinc-client >/dev/null
+}
+
+# The package would make a cluster, and start it now and at every boot. The tests start one of their own.
+make_no_postgres_cluster() {
+    local folder=/etc/postgresql-common/createcluster.d
+    echo "PostgreSQL gets no system cluster. To make one: pg_createcluster VERSION main --start"
+    "$@" mkdir -p "$folder" && echo 'create_main_cluster = false' | "$@" tee "$folder/no-main-cluster.conf" >/dev/null
+}
+
+# Installs a program that Debian lacks, from a package of conda-forge, in a folder of its name in .venv.
+conda_install() {
+    command -v "$1" >/dev/null || [[ -x .venv/$1/bin/$1 ]] && return 0
+    command -v micromamba >/dev/null || return 1
+    echo "Installing $2 in .venv/$1"
+    micromamba create --quiet --yes --prefix "$PWD/.venv/$1" --override-channels --channel conda-forge "$2" >/dev/null
 }
 
 find_python() {

@@ -3,7 +3,13 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.support.driver", "tests.support.command", "tests.support.probe", "tests.support.boinc"]
+pytest_plugins = [
+    "tests.support.driver",
+    "tests.support.command",
+    "tests.support.probe",
+    "tests.support.boinc",
+    "tests.support.engines",
+]
 
 _NO_FILES = "needs the collection of other people's BOINC files, which is not part of the repository"
 

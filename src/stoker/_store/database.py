@@ -9,7 +9,7 @@ import abc
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from stoker._model.errors import StateError
 
@@ -47,19 +47,21 @@ class Rows:
 class Database(abc.ABC):
     """Used by one thread at a time. Every error is a StateError."""
 
-    name: str  # for messages, so without a password
     for_update = ""  # to end a SELECT: hold its rows until the transaction ends
     skip_locked = ""  # the same, but pass over the rows that another transaction holds
     _BEGIN_WRITING: str
     _BEGIN_READING: str
-    _depth = 0
+
+    def __init__(self, name: str) -> None:
+        self.name = name  # for messages, so without a password
+        self.on_close = contextlib.ExitStack()
+        self._depth = 0
 
     @abc.abstractmethod
     def execute(self, sql: str, params: Values = ()) -> Rows: ...
 
     @abc.abstractmethod
-    def executemany(self, sql: str, rows: Iterable[Values]) -> None:
-        """Making the rows must not use this connection."""
+    def executemany(self, sql: str, rows: Iterable[Values]) -> None: ...
 
     @abc.abstractmethod
     def stream(self, sql: str, params: Values = ()) -> Iterator[Row]:
@@ -84,9 +86,13 @@ class Database(abc.ABC):
     def write_format(self, application: int, version: int) -> None: ...
 
     @abc.abstractmethod
-    def close(self) -> None: ...
+    def _disconnect(self) -> None: ...
 
-    def __enter__(self) -> "Database":
+    def close(self) -> None:
+        with self.on_close:
+            self._disconnect()
+
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -29,13 +29,16 @@ class Layout:
             self.root.mkdir(parents=True, exist_ok=True)
             (self.root / ".gitignore").write_text("*\n")
 
+    def has_project(self) -> bool:
+        return os.path.isfile(self.database) or os.path.isfile(self.site)
+
     def foreign_entry(self) -> Path | None:
         """Something of the user's that a new project would write over."""
-        patterns = () if self.database.exists() else ("outputs/[0-9]*", "logs/[0-9]*", "work/attempt-[0-9]*")
+        patterns = () if self.has_project() else ("outputs/[0-9]*", "logs/[0-9]*", "work/attempt-[0-9]*")
         return next((path for pattern in patterns for path in self.root.glob(pattern) if path.is_dir()), None)
 
     def check_present(self) -> None:
-        if not self.database.exists():
+        if not self.has_project():
             raise StateError(f"{self.root} was moved or deleted while the batch ran, so its jobs cannot be recorded.")
 
     def logs(self, attempt: int) -> tuple[Path, Path]:

@@ -144,8 +144,8 @@ class Project:
     def interrupted_on(self, batch: int) -> dict[int, tuple[DeviceId, ...]]:
         """By job, the cards of its last attempt that was stopped."""
         rows = self._db.execute(
-            "SELECT job, cards FROM attempt CROSS JOIN job"
-            " WHERE job.id = attempt.job AND outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
+            "SELECT job, cards FROM attempt CROSS JOIN job WHERE job.id = attempt.job"
+            " AND outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
             (batch,),
         )
         return {job: tuple(msgspec.json.decode(cards)) for job, cards in rows}

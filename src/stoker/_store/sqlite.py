@@ -1,5 +1,6 @@
 """SQLite: a write-ahead log, one writer at a time, and a sync at every commit."""
 
+import contextlib
 import os
 import sqlite3
 import time
@@ -17,11 +18,13 @@ class Sqlite(Database):
     _BEGIN_READING = "BEGIN"
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
-        self.name = str(path)
+        super().__init__(str(path))
+        self.writable = create or (os.access(path.parent, os.W_OK) and os.access(path, os.W_OK))
+        mode = "rwc" if create else "rw" if self.writable else "ro"
+        if not self.writable and not os.path.exists(f"{path}-wal"):
+            mode += "&immutable=1"  # even to read, SQLite would create its log files; with none, nobody is writing
         try:
-            self._db = sqlite3.connect(
-                _address(path, create), _PATIENCE_S, isolation_level=None, check_same_thread=False, uri=True
-            )
+            self._db = _connect(f"{path.absolute().as_uri()}?mode={mode}")
         except sqlite3.Error as error:
             raise self._clear(error) from error
         try:
@@ -87,7 +90,19 @@ class Sqlite(Database):
                     raise self._clear(error) from error
             time.sleep(0.01)
 
-    def close(self) -> None:
+    @contextlib.contextmanager
+    def in_private_copy(self) -> Iterator[None]:
+        """From now on use a temporary copy, which can be changed only inside this block."""
+        try:
+            with contextlib.closing(self._db) as original:
+                self._db = _connect("")
+                original.backup(self._db)
+        except sqlite3.Error as error:
+            raise self._clear(error) from error
+        yield
+        self.execute("PRAGMA query_only = ON")
+
+    def _disconnect(self) -> None:
         self._db.close()
 
     def _check_transaction(self) -> None:
@@ -101,11 +116,5 @@ class Sqlite(Database):
         return kind(f"Cannot use {self.name}: {error}.{kept}")
 
 
-def _address(path: Path, create: bool) -> str:
-    address = path.absolute().as_uri()
-    if create:
-        return address
-    if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
-        return f"{address}?mode=rw"
-    # Even to read, SQLite would create its log files. If there are none, nobody is writing.
-    return f"{address}?mode=ro" if os.path.exists(f"{path}-wal") else f"{address}?immutable=1"
+def _connect(address: str) -> sqlite3.Connection:
+    return sqlite3.connect(address, _PATIENCE_S, isolation_level=None, check_same_thread=False, uri=True)

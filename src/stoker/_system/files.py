@@ -44,6 +44,21 @@ def is_locked(path: Path) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def folder_lock(path: Path, *, shared: bool) -> Iterator[None]:
+    """Raises BlockingIOError at once if it cannot be had. It needs no right to write."""
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except OSError as error:
+            if isinstance(error, BlockingIOError) or not shared:  # where nobody can lock it, all may share it
+                raise
+        yield
+    finally:
+        os.close(fd)
+
+
 def sync(path: Path) -> None:
     """Put a file's contents, or a folder's entries, on the disk."""
     fd = os.open(path, os.O_RDONLY)
