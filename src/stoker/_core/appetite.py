@@ -1,71 +1,26 @@
 """How much work of one project one resource could take.
 
 The project is expected to send more of what it sent lately. Such tasks are packed into the gaps of the forecast, so
-capacity that they cannot use asks for nothing. Their number is then cut to what can be finished well before their
-deadlines without endangering others, and to a few for each device until results have borne the estimates out.
+capacity that they cannot use asks for nothing.
 """
 
-from dataclasses import dataclass, field
 from itertools import compress
 from math import ceil
-from typing import NamedTuple
 
 from stoker._core import fit, spots
 from stoker._core.account import RECENT_TASKS, Account
 from stoker._core.blame import Blame
-from stoker._core.card import Card
-from stoker._core.forecast import DUE_STEP_S, LATE, RISK, Backlog, Outlook
+from stoker._core.forecast import Outlook
 from stoker._core.ledger import Ledger
 from stoker._core.pools import Amounts
+from stoker._core.portions import Appetite, Offer, Want, limit
 from stoker._core.program import Program
 from stoker._model import reasons as r
 from stoker._model.projects import CPU, Resource
 from stoker._model.work import WHOLE, Assignment, Demand, Variant
 
-MOST_TASKS = 1000  # of one project
-BORNE_OUT = 8  # results
 SOON_S = 180.0  # about what it takes to get a task
 RETRY_SLOW_S = 7 * 86400.0  # after this, a project whose tasks took too long may have changed them
-
-
-class Want(NamedTuple):
-    """The gaps before some time."""
-
-    tasks: int = 0
-    work_s: float = 0.0
-    devices: float = 0.0  # the most that are free at once
-
-
-@dataclass(slots=True)
-class Offer:
-    program: Program
-    spots: list[spots.Spot]
-    part: float = 0.0  # of the recent tasks
-    run_s: float = 0.0  # of a typical one
-    server_s: float = 0.0  # its work, as the server sees it
-    devices: float = 0.0  # the most that it can use at once
-
-    @property
-    def work_s(self) -> float:
-        return self.run_s * self.spots[0].width
-
-
-@dataclass(slots=True, eq=False)
-class Appetite:
-    account: Account
-    offers: list[Offer]
-    wants: list[Want] = field(default_factory=list)  # by each horizon
-    idle: float = 0.0  # devices, now
-    dry_s: float = float("inf")  # until the first gap
-    cards: dict[Card, None] = field(default_factory=dict)  # those with gaps
-    tasks: int = 0  # that it has here
-    most: int = 0
-    limit: r.Reason = field(default_factory=r.BufferFull)  # what sets that
-    delay_s: float = 0.0
-    task_s: float = 0.0  # the work in a typical task
-    server_s: float = 0.0  # the same as the server sees it; 0 if it has sent none yet
-    width: float = 1.0
-    weight: float = 0.0  # of a whole device
 
 
 class Appetites:
@@ -91,7 +46,7 @@ class Appetites:
         backlogs = {program: load for program, load in outlook.backlogs.items() if program.account is account}
         appetite.tasks = sum(load.tasks for load in backlogs.values())
         needed = idle_tasks if any(load.waiting for load in backlogs.values()) else soon_tasks
-        self._limit(appetite, outlook, backlogs, needed)
+        limit(appetite, outlook, backlogs, needed, horizons[-1])
         return appetite
 
     def _offers(self, now: float, account: Account, resource: Resource, outlook: Outlook) -> list[Offer] | r.Reason:
@@ -237,64 +192,3 @@ class Appetites:
         if short == [ram]:
             return r.NeedsRam(spot.needs[ram], max(0, free[ram]), ram.limit)
         return next((pool.over for pool in short if isinstance(pool.over, r.Capped)), r.BufferFull())
-
-    def _limit(self, appetite: Appetite, outlook: Outlook, backlogs: dict[Program, Backlog], needed: int) -> None:
-        """`needed` tasks would keep devices from idling, and are cut only if they would surely be late."""
-        offers, room = appetite.offers, MOST_TASKS - appetite.account.tasks
-        held = sum(load.held_s for load in backlogs.values()) * appetite.width / appetite.task_s
-        stranded = [load for load in backlogs.values() if load.stranded]
-        evidence = sum(offer.program.estimates.successes + bool(offer.program.estimates.glimpses) for offer in offers)
-        at_once = ceil(max(offer.devices for offer in offers) / appetite.width)
-        trusted = room if evidence >= BORNE_OUT else at_once * (1 + evidence) - appetite.tasks
-        limits: list[tuple[float, r.Reason]] = [
-            (appetite.wants[-1].tasks - held, appetite.limit),
-            (room, r.TooManyTasks(MOST_TASKS)),
-            (trusted if appetite.server_s else 1, r.Untested()),
-            (_in_time(appetite, outlook), r.DeadlinesFull()),
-        ]
-        if stranded and (lane := stranded[0].stranded):
-            limits.append((0, next(iter(lane.refusals.values()), r.Unverified())))
-        most, appetite.limit = min(limits, key=lambda limit: max(0, limit[0]))
-        if sum(load.tasks for load in stranded) >= RECENT_TASKS or _piles_up(offers, outlook):
-            needed = 0
-        appetite.most = max(0, int(most), min(needed, room))
-        if any(offer.program.failing for offer in offers) or all(offer.program.light for offer in offers):
-            appetite.most = min(1, appetite.most)
-
-
-def _in_time(appetite: Appetite, outlook: Outlook) -> float:
-    """How many more tasks would put none at risk."""
-    offers = [offer for offer in appetite.offers if offer.part and offer.program.latency_s is not None]
-    if not offers:
-        return float("inf")
-    caution = RISK * (1 + max(offer.program.estimates.spread for offer in offers) / 2)
-
-    def safe_s(within_s: float) -> float:
-        return (within_s - outlook.guard_s) * outlook.fraction / caution
-
-    counts = []
-    for offer in offers:
-        usable_s = offer.devices * (safe_s(offer.program.latency_s or 0) - offer.run_s / 2)
-        counts.append((usable_s - outlook.backlog(offer.program).work_s) / (offer.work_s * offer.part))
-    latency_s = min(offer.program.latency_s or 0 for offer in offers)
-    own_s = sum(outlook.backlog(offer.program).work_s for offer in offers)
-    longest_s = max(offer.program.latency_s or 0 for offer in offers)
-    counts.append((sum(offer.devices for offer in offers) * safe_s(longest_s) - own_s) / appetite.task_s)
-    due_s = sum(work_s for step, work_s in outlook.due.items() if step * DUE_STEP_S <= latency_s)
-    appetite.delay_s = min(appetite.dry_s, due_s / max(outlook.devices, 1) / outlook.fraction)
-    spare_s = outlook.devices * (safe_s(latency_s) - appetite.task_s / appetite.width / 2) - due_s
-    for step in sorted(step for step in outlook.due if step * DUE_STEP_S > latency_s):
-        due_s += outlook.due[step]
-        spare_s = min(spare_s, outlook.devices * safe_s(step * DUE_STEP_S) - due_s)
-    return min(*counts, spare_s / appetite.task_s)
-
-
-def _piles_up(offers: list[Offer], outlook: Outlook) -> bool:
-    """Whether one more task of some program would be late behind those that already wait."""
-    for offer in offers:
-        backlog, latency_s = outlook.backlog(offer.program), offer.program.latency_s
-        if backlog.waiting and latency_s is not None:
-            end_s = (backlog.work_s / offer.devices + offer.run_s) / outlook.fraction
-            if end_s * LATE + outlook.guard_s > latency_s:
-                return True
-    return False

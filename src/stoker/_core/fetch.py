@@ -4,6 +4,9 @@ The gaps up to the end of the user's buffer are dealt out a few tasks at a time,
 most, counting what it already has here. A project gets its part whenever it is called anyway. It is called for work if
 a device would run dry within the least buffer, or if it has a part and no task. Backups get only devices that are about
 to idle and that no other project can fill.
+
+A project whose deadlines are too short for the buffer cannot hold its share there. While it is owed more than one whose
+tasks fill the buffer, it gets what its deadlines allow all the same.
 """
 
 from dataclasses import dataclass, field
@@ -12,10 +15,11 @@ from math import ceil
 
 from stoker._core import rules
 from stoker._core.account import Account
-from stoker._core.appetite import SOON_S, Appetite, Appetites
+from stoker._core.appetite import SOON_S, Appetites
 from stoker._core.card import Card
 from stoker._core.forecast import Outlook
 from stoker._core.ledger import Ledger
+from stoker._core.portions import Appetite
 from stoker._model import reasons as r
 from stoker._model.events import Preferences
 from stoker._model.projects import CPU, Ask, Bar, Errand, Resource
@@ -119,7 +123,7 @@ class Fetcher:
         orders: dict[Account, Order],
     ) -> None:
         waits = {appetite: _wait_s(now, appetite.account, resource) for appetite in appetites}
-        in_time = [appetite for appetite in appetites if appetite.most and waits[appetite] <= appetite.dry_s]
+        in_time = [appetite for appetite in appetites if appetite.due and waits[appetite] <= appetite.dry_s]
         regular = [appetite for appetite in in_time if appetite.account.project.share > 0]
         coming = any(
             appetite.most and appetite.wants[SOON].tasks and waits[appetite] <= max(appetite.dry_s, SLOW_CALL_S)
@@ -127,24 +131,41 @@ class Fetcher:
             if appetite.account.project.share > 0
         )
         soon = _share_out(now, regular if coming else in_time, SOON, queued)
-        least = _share_out(now, [each for each in regular if _worth_a_call(each)], LEAST, queued)
+        least = _share_out(
+            now, [each for each in regular if each.due > each.most or _worth_a_call(each)], LEAST, queued
+        )
         whole = _share_out(now, regular, WHOLE_BUFFER, queued)
         for appetite in appetites:
             account, order = appetite.account, orders[appetite.account]
             tasks = max(parts.get(appetite, 0) for parts in (soon, least, whole))
             idle = appetite.idle > 0 and appetite in soon
-            pressing = idle or appetite in least or (appetite in soon and _worth_a_call(appetite))
+            pressing = idle or ((appetite in least or appetite in soon) and _worth_a_call(appetite))
             pressing = pressing or (tasks > 0 and not appetite.tasks)
-            if account.project.share > 0 and account.ordered:
-                if account.errand is Errand.USER and self._ledger.preferences.fetch_on_update:
-                    tasks = appetite.most
-                elif account.errand is Errand.ATTACH and not (account.tasks or self._ledger.preferences.minimal_work):
-                    tasks = tasks or 1
+            if appetite.cramped > tasks and self._is_owed(now, appetite, outlook):
+                tasks, pressing = appetite.cramped, pressing or appetite.cramped > 2 * (appetite.tasks - 1)
+            tasks = max(tasks, self._ordered(appetite))
             account.fetch[resource] = _why_not(now, appetite, resource, tasks)
             if tasks:
                 order.asks[resource] = ask = _ask(resource, appetite, tasks, outlook)
                 order.reasons[resource] = r.Asking(tasks, ask.instances)
                 order.pressing |= pressing
+
+    def _is_owed(self, now: float, appetite: Appetite, outlook: Outlook) -> bool:
+        """To begin a turn takes a greater debt than to go on with one."""
+        account = appetite.account
+        turn_s = appetite.cramped * appetite.task_s + self._ledger.preferences.time_slice_s * appetite.width
+        own = account.level(now, 0.0 if appetite.tasks else 2 * turn_s * appetite.weight)
+        rivals = {program.account for program, backlog in outlook.backlogs.items() if backlog.work_s} - {account}
+        return account.project.share > 0 and any(rival.level(now) > own for rival in rivals)
+
+    def _ordered(self, appetite: Appetite) -> int:
+        """The tasks that a call on the user's order asks for, whoever's turn it is."""
+        account, preferences = appetite.account, self._ledger.preferences
+        if not account.ordered or account.project.share <= 0:
+            return 0
+        if account.errand is Errand.ATTACH:
+            return int(not (account.tasks or preferences.minimal_work))
+        return appetite.most if preferences.fetch_on_update else 0
 
 
 def _wait_s(now: float, account: Account, resource: Resource) -> float:
@@ -169,7 +190,8 @@ def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Ac
 
     def bid(number: int) -> tuple[tuple[bool, float], int, int]:
         appetite = appetites[number]
-        has, most = parts.get(appetite, 0), min(appetite.most, appetite.wants[tier].tasks)
+        has = parts.get(appetite, 0)
+        most = min(appetite.most if tier == SOON else appetite.due, appetite.wants[tier].tasks)
         handful = min(ceil(most / HANDFULS), most - has)
         more_flop = queued[appetite.account] + (has + handful / 2) * appetite.task_s * appetite.weight
         return appetite.account.level(now, more_flop), number, handful
@@ -183,7 +205,7 @@ def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Ac
             parts[appetite] = parts.get(appetite, 0) + handful
             work_s, devices = work_s - handful * appetite.task_s, devices - handful * appetite.width
             heappush(bids, bid(number))
-    return parts
+    return {appetite: min(tasks, appetite.most) for appetite, tasks in parts.items() if appetite.most}
 
 
 def _why_not(now: float, appetite: Appetite, resource: Resource, tasks: int) -> r.Reason:
@@ -194,7 +216,7 @@ def _why_not(now: float, appetite: Appetite, resource: Resource, tasks: int) -> 
         return unreachable
     if account.project.share <= 0:
         return r.Backup()
-    return r.BufferFull() if tasks else r.NotItsTurn()
+    return appetite.limit if tasks else r.NotItsTurn()
 
 
 def _ask(resource: Resource, appetite: Appetite, tasks: int, outlook: Outlook) -> Ask:
@@ -202,7 +224,7 @@ def _ask(resource: Resource, appetite: Appetite, tasks: int, outlook: Outlook) -
     return Ask(
         seconds=max(1.0, (tasks - 0.5) * appetite.server_s / outlook.fraction) if tasks > 1 else 1.0,
         instances=min(appetite.idle, tasks * appetite.width),
-        delay_s=appetite.delay_s,
+        delay_s=min(appetite.dry_s, outlook.late_s / max(outlook.devices, 1) / outlook.fraction),
         card=None if resource == CPU else _described(resource, appetite).id,
     )
 

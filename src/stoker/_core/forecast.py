@@ -4,13 +4,16 @@ Each resource is played forward by itself, so trouble on one says nothing about 
 and waiting ones take what comes free, the most pressed first, within every limit and cap. GPUs go first, and the cores
 and RAM that they start with stay theirs. This gives the gaps that new work could fill, and the tasks that are
 
-- at risk: they would miss their deadline if all took half as long again. They, and all before them, are urgent.
+- at risk: they would miss their deadline if all took half as long again, and a longer task went ahead of them. They,
+  and all before them, are urgent.
 - late: they would miss it if all took a tenth longer. Later tasks must make way for them.
 """
 
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from math import ceil
+
+from msgspec.structs import replace
 
 from stoker._core import rules, spots
 from stoker._core.blame import Blame
@@ -52,6 +55,8 @@ class Outlook:
     devices: float
     gaps: list[tuple[float, Amounts | None]] = field(default_factory=list)  # from when; None is full
     due: dict[int, float] = field(default_factory=dict)  # work by deadline, in steps
+    running: list[tuple[float, float, float]] = field(default_factory=list)  # each one's deadline, end and width
+    late_s: float = 0.0  # the work of tasks that would be late
     backlogs: dict[Program, Backlog] = field(default_factory=dict)
 
     @property
@@ -70,6 +75,7 @@ class _Stream:
     places: list[tuple[Pairs, Pairs, Pairs, float, float]]  # needs now and later, takes, slowness, width
     next: int = 0
     work_s: float = 0.0
+    blocked_s: float = 0.0
     late: int = 0
     late_s: float = 0.0
 
@@ -101,7 +107,7 @@ class Forecaster:
                 play.resume(run, ledger)
             for lane in self._queue.lanes.values():
                 if lane.head.program and lane.head.program.resource == resource:
-                    play.line_up(lane, self._spots(now, lane), ledger)
+                    play.line_up(lane, self._spots(now, lane, free), ledger)
             free = play.run()
             outlooks[resource] = play.outlook
         return outlooks
@@ -120,7 +126,7 @@ class Forecaster:
         fraction = rules.availability(self._ledger.activity, on_gpu=resource != CPU)
         return Outlook(fraction, free, cores if resource == CPU else len(self._devices(resource)))
 
-    def _spots(self, now: float, lane: Lane) -> list[spots.Spot]:
+    def _spots(self, now: float, lane: Lane, free: Amounts) -> list[spots.Spot]:
         """Where a lane's tasks will run. One that waits only for its files, or for a few minutes, is counted on."""
         entry, program = lane.head, lane.head.owner
         account, soon = program.account, now + rules.MUCH_WORK_S
@@ -128,6 +134,8 @@ class Forecaster:
         if held or account.project.suspended or program.failing:
             return []
         demand = self._ledger.demand(entry, program.variant)
+        if self._ledger.runs_alone(entry):  # the tasks of other resources will make way for it
+            demand = replace(demand, ram_bytes=max(0, min(demand.ram_bytes, free[self._ledger.pools.ram])))
         if not demand.cards:
             return [] if entry.put_off_until(None) > soon else spots.spots(program, demand, [], self._ledger)
         shunned = self._rules.shunned(soon, entry)
@@ -141,11 +149,12 @@ class _Play:
         self.outlook = outlook
         self._now = now
         self._horizon_s = horizon_s
+        self._guard_s = outlook.guard_s
         self._devices = devices
         self._free = dict(outlook.empty)
         self._wide = Pool()  # wide tasks may push narrow ones aside, but not each other
         self._free[self._wide] = int(outlook.devices * WHOLE)
-        self._least = USELESS
+        self._least = WHOLE if devices and devices[0].limit > WHOLE else USELESS  # a core, or a part of a card
         self._ends: list[tuple[float, int, Pairs]] = []
         self._streams: list[_Stream] = []
         self._entries: list[Entry] = []
@@ -166,6 +175,7 @@ class _Play:
         width = sum(card.shares[run.task] for card in run.epochs) if run.epochs else run.demand.cpus
         work_s = seconds * outlook.fraction * width / WHOLE
         backlog.work_s += work_s
+        outlook.running.append((entry.deadline - self._now, seconds, width / WHOLE))
         step = int((entry.deadline - self._now) // DUE_STEP_S)
         outlook.due[step] = outlook.due.get(step, 0.0) + work_s
         entry.rank = entry.deadline - seconds * self._lead
@@ -205,7 +215,7 @@ class _Play:
                 later[self._wide] = takes[self._wide]
             for pool in takes:
                 self._free.setdefault(pool, pool.limit)
-            self._least = min(self._least, *(spot.needs.get(pool, WHOLE) for pool in self._devices), WHOLE)
+            self._least = min([self._least, *(spot.needs.get(pool, WHOLE) for pool in self._devices)])
             stream.places.append((_pairs(spot.needs), _pairs(later), _pairs(takes), slowness, spot.width))
         self._streams.append(stream)
         self._entries += entries
@@ -214,6 +224,10 @@ class _Play:
         """Returns what is free once the first tasks have started."""
         waiting = [(stream.entries[0].rank, number, stream) for number, stream in enumerate(self._streams)]
         heapify(waiting)
+        longest_s = 0.0
+        for _, _, stream in sorted(waiting, reverse=True):
+            stream.blocked_s = longest_s / max(1.0, self.outlook.devices)
+            longest_s = max(longest_s, stream.seconds[0])
         free, ends, gaps = self._free, self._ends, self.outlook.gaps
         full = self._start(0.0, waiting)
         first = dict(free)
@@ -236,10 +250,16 @@ class _Play:
     def _start(self, at: float, waiting: list[tuple[float, int, _Stream]]) -> bool:
         """Start all that fits at that time. Returns whether the devices are full."""
         free, devices, least = self._free, self._devices, self._least
-        if len(devices) == 1 and devices[0].limit > WHOLE:
-            least = WHOLE
         blocked = []
-        while not (full := max(map(free.__getitem__, devices), default=0) < least) and waiting:
+        while True:
+            for device in devices:
+                if free[device] >= least:
+                    full = False
+                    break
+            else:
+                full = True
+            if full or not waiting:
+                break
             _, number, stream = item = heappop(waiting)
             for needs, later, takes, slowness, width in stream.places:
                 for pool, need in later if at else needs:
@@ -267,12 +287,13 @@ class _Play:
         stream.work_s += work_s
         step = int(left_s // DUE_STEP_S)
         outlook.due[step] = outlook.due.get(step, 0.0) + work_s
-        if end * RISK + outlook.guard_s > left_s:
+        if end * RISK + stream.blocked_s + self._guard_s > left_s:
             self._risky_rank = max(self._risky_rank, entry.rank)
             if at and left_s > 0 and end * LATE + GUARD_S > left_s:
                 stream.lane.late_by = stream.lane.late_by if stream.late else entry.deadline
                 stream.late += 1
                 stream.late_s += seconds
+                outlook.late_s += work_s
 
     def _conclude(self) -> None:
         for entry in self._entries:

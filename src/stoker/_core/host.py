@@ -36,6 +36,7 @@ from stoker._model.work import ProjectId, TaskId, Variant
 
 # Of the reasons why a card idles, a hold says the most, and one task's past the least.
 _TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2}
+FEW_TASKS = 3
 BACKUP_PRIORITY = -1000.0
 
 
@@ -200,7 +201,8 @@ class Host:
         program = run.entry.program
         if program:
             backed_off = program.resource in program.account.backoffs
-            self._planner.note(surprise=backed_off or not (event.exit.ok and program.estimates.lessons))
+            running_out = program.account.tasks <= FEW_TASKS
+            self._planner.note(surprise=backed_off or running_out or not (event.exit.ok and program.estimates.lessons))
         self._endings.exited(now, run, event.exit)
         if event.exit.ok and not program:
             self._tail.learn(run)
@@ -280,6 +282,7 @@ class Host:
         if len(self._roster.entries) < tasks:
             planner.note(surprise=True)
         weigh_shares = planner.look_ahead(now)
+        self._preemption.hold_room()
         while True:
             self._start_tasks(now)
             if not (self._preemption.act(now, weigh_shares) or planner.look_again(now)):

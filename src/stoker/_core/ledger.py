@@ -128,6 +128,9 @@ class Ledger:
             ram_bytes = self.ram_room_bytes
         return replace(declared, cpus=cpus, ram_bytes=max(ram_bytes, min(seen_bytes, self.ram_ceiling_bytes)))
 
+    def runs_alone(self, entry: Entry) -> bool:
+        return entry.owner.estimates.ram_bytes(entry.task.variants[0].demand.ram_bytes) >= self.pools.ram.limit
+
     def weight(self, card: Card) -> float:
         return GPU_YIELD * card.peak_flops
 

@@ -109,7 +109,8 @@ class Planner:
             kept = stored.failures, stored.not_before, stored.call_at, stored.errand, stored.backoffs
             changed = kept != (account.failures, account.not_before, account.call_at, account.errand, account.backoffs)
             used = account.usage_at > stored.usage_at or (account.rate > 1 and now > stored.usage_at)
-            if changed or (used and (usage_too or now >= stored.usage_at + STORE_USAGE_S)):
+            old = now == self._made_at and now >= stored.usage_at + STORE_USAGE_S
+            if changed or (used and (usage_too or old)):
                 account.stored = account.standing(now)
                 self._outbox.changes.append(StandingChanged(project, account.stored))
 

@@ -5,7 +5,8 @@ Otherwise a task leaves only for a waiting one that has a claim to its room:
 
 - a GPU task whose card is free, but whose CPU or RAM is taken by CPU tasks,
 - a task that would be late, against tasks of its own resource with later deadlines,
-- a task whose project would still be owed more than theirs after it had run for a time slice.
+- a task whose project would still be owed more than theirs after it had run for two time slices, and that
+  would not get room by itself in that time.
 
 The room is held for the claimant, and those in its way leave at their next checkpoint, or at once if they can stay in
 memory. Only a deadline that cannot wait makes a GPU task lose work. Each resource has one claim at a time.
@@ -26,6 +27,7 @@ from stoker._core.supervision import Supervisor
 from stoker._model import reasons as r
 from stoker._model.projects import Resource
 
+DEBT_SLICES = 2
 FRESH_S = 5.0  # a checkpoint this recent is as good as one just made
 FEEDER_WAIT_S = 60.0
 CHECKPOINT_WAIT_S = 600.0
@@ -58,6 +60,7 @@ class Preemption:
         self._placer = placer
         self._supervisor = boss
         self._claims: dict[Resource, Claim] = {}
+        self._calm_until: dict[Resource, float] = {}  # after several tasks have made way for a share
         self._crowded_at: float | None = None  # since when there have been more tasks than cores
 
     def awaits(self, run: Run) -> bool:
@@ -69,6 +72,12 @@ class Preemption:
         times = [at for claim in self._claims.values() for at in (claim.force_at, claim.lapse_at)]
         times += [] if self._crowded_at is None else [self._crowded_at + FEEDER_WAIT_S]
         return min((at for at in times if at > now), default=None)
+
+    def hold_room(self) -> None:
+        """Comes before placement, since those that made way may have gone."""
+        for claim in self._claims.values():
+            if claim.lane.entries:
+                self._hold_room(claim)
 
     def act(self, now: float, weigh_shares: bool) -> bool:
         """Follows each placement. Returns whether there is more to place."""
@@ -167,15 +176,19 @@ class Preemption:
             if not (run.stop or run.exit) and (ready or forced):
                 self._leave(now, run, claim.reason, frees_ram=claim.frees_ram)
                 parked |= not run.stop
-        pools, takes = self._ledger.pools, claim.spot.takes
+        return self._hold_room(claim) or parked
+
+    def _hold_room(self, claim: Claim) -> bool:
+        """Hold what the claimant needs beyond that which is still to be given up. Returns whether that has changed."""
+        pools, runs, head = self._ledger.pools, self._ledger.runs, claim.lane.head
+        staying = [run for run in claim.victims if runs.get(run.task) is run]
         cpus, ram_bytes = (
-            max(0, takes.get(pool, 0) - sum(run.takes.get(pool, 0) for run in claim.victims))
+            max(0, claim.spot.takes.get(pool, 0) - sum(run.takes.get(pool, 0) for run in staying))
             for pool in (pools.cores, pools.ram)
         )
-        head = claim.lane.head
         hold = Hold(head.task.id, claim.spot.cards, Usage(cpus, 0 if head.parked else ram_bytes))
         before, self._placer.reserved[claim.lane] = self._placer.reserved.get(claim.lane), hold
-        return parked or hold != before
+        return hold != before
 
     def _make_claims(self, now: float, weigh_shares: bool) -> bool:
         lanes = [
@@ -209,7 +222,7 @@ class Preemption:
 
         def yields(run: Run) -> bool:
             progress = run.entry.progress
-            costly = progress.elapsed_s - progress.saved_s > rules.MUCH_WORK_S or self._needs_all_ram(run.entry)
+            costly = progress.elapsed_s - progress.saved_s > rules.MUCH_WORK_S or self._ledger.runs_alone(run.entry)
             return not (run.epochs or (for_ram and costly))
 
         return self._claim(now, lane, yields, r.ForGpuTasks(), FEEDER_WAIT_S if for_ram else 0.0)
@@ -229,7 +242,7 @@ class Preemption:
             return not run.entry.urgent or (bool(lane.pressing) and spare_s > 0)
 
         claim = self._claim(now, lane, yields, r.ForDeadline(entry.task.id), min(CHECKPOINT_WAIT_S, patience_s))
-        if claim and len(claim.victims) == 1 and not self._needs_all_ram(entry):
+        if claim and len(claim.victims) == 1 and not self._ledger.runs_alone(entry):
             if not lane.pressing:
                 return None  # the next free place will do
             outlasts = lambda run: yields(run) and run.remaining_s(now) / fraction > patience_s  # noqa: E731
@@ -250,17 +263,26 @@ class Preemption:
             return movable and other.level(now, other.rate * slice_s) > own
 
         claim = self._claim(now, lane, yields, r.ForShare(account.project.id), CHECKPOINT_WAIT_S)
-        if claim and len(claim.victims) == 1 and not self._needs_all_ram(entry):
-            if self._claim(now, lane, lambda run: run.remaining_s(now) < slice_s and yields(run), claim.reason, 0):
+        if claim and len(claim.victims) == 1 and not self._ledger.runs_alone(entry):
+            soon_s = DEBT_SLICES * slice_s
+            if self._claim(
+                now, lane, lambda run: run.remaining_s(now) < soon_s and self._rivals(entry, run), claim.reason, 0
+            ):
                 return None  # room will come free by itself
             settled = lambda run: now - run.turn_at >= slice_s and yields(run)  # noqa: E731
             claim = self._claim(now, lane, settled, claim.reason, CHECKPOINT_WAIT_S)
-        return claim if claim and self._is_owed(now, entry, claim) else None
+        if not (claim and self._is_owed(now, entry, claim)):
+            return None
+        if len(claim.victims) > 1:
+            if now < self._calm_until.get(entry.owner.resource, 0.0):
+                return None
+            self._calm_until[entry.owner.resource] = now + DEBT_SLICES * slice_s * len(claim.victims)
+        return claim
 
     def _is_owed(self, now: float, entry: Entry, claim: Claim) -> bool:
         """The more tasks it would disturb, the greater the debt must be."""
         ledger, account = self._ledger, entry.owner.account
-        turn_s = ledger.preferences.time_slice_s * sqrt(len(claim.victims))
+        turn_s = ledger.preferences.time_slice_s * DEBT_SLICES * sqrt(len(claim.victims))
         rate = ledger.rate(entry.owner, ledger.demand(entry, entry.owner.variant), claim.spot.cards)
         after = account.level(now, (account.rate + rate) * turn_s)
         for other in {run.entry.owner.account for run in claim.victims}:
@@ -269,11 +291,8 @@ class Preemption:
                 return False
         return True
 
-    def _needs_all_ram(self, entry: Entry) -> bool:
-        return entry.owner.estimates.ram_bytes(entry.task.variants[0].demand.ram_bytes) >= self._ledger.pools.ram.limit
-
     def _rivals(self, entry: Entry, run: Run) -> bool:
-        return run.entry.owner.resource == entry.owner.resource or self._needs_all_ram(entry)
+        return run.entry.owner.resource == entry.owner.resource or self._ledger.runs_alone(entry)
 
     def _claim(
         self, now: float, lane: Lane, yields: Callable[[Run], bool], reason: r.Reason, wait_s: float

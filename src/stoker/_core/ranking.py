@@ -25,6 +25,6 @@ def rank(now: float, entry: Entry, ledger: Ledger, *, first: bool) -> Rank:
     demand, account = entry.task.variants[0].demand, program.account
     cards = tuple(card for card in ledger.cards.values() if card.device.kind == demand.kind)[: demand.cards]
     width = max(1.0, demand.cards or demand.cpus / WHOLE)
-    head_start = ledger.rate(program, demand, cards) * (entry.started + entry.parked + sqrt(width) - 1)
+    head_start = ledger.rate(program, demand, cards) * (entry.started + entry.parked + 2 * (sqrt(width) - 1))
     backup, level = account.level(now, (account.rate - head_start) * ledger.preferences.time_slice_s)
     return 3 + backup, level, -account.project.share, entry.deadline, entry.arrival

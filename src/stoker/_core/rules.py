@@ -80,7 +80,7 @@ class Rules:
             return {card: saved for card in cards if card.device.model != saved.model} | shunned
         open_cards = [card for card in self._open_to(entry) if card not in shunned]
         slow = self.too_slow(program, entry.assignment, entry.deadline - now, open_cards)
-        if len(slow) < len(open_cards) and not entry.progress.saved_s:
+        if len(open_cards) - len(slow) >= program.variant.demand.cards and not entry.progress.saved_s:
             shunned |= dict.fromkeys(slow, r.TooSlow())
         return shunned
 
@@ -98,9 +98,10 @@ class Rules:
     def loyal_until(self, entry: Entry) -> float:
         """Until when a task waits for the model that has its checkpoint."""
         saved_s, model = entry.progress.saved_s, entry.place.model if entry.place else None
-        if saved_s < MUCH_WORK_S or not any(card.device.model == model for card in self._ledger.cards.values()):
+        need = entry.task.variants[0].demand.cards
+        if saved_s < MUCH_WORK_S or sum(card.device.model == model for card in self._ledger.cards.values()) < need:
             return float("-inf")
-        if any(card.device.model == model for card in self._open_to(entry)):
+        if sum(card.device.model == model for card in self._open_to(entry)) >= need:
             return float("inf")  # if its deadline presses, others make way for it there
         if entry.failures:
             return float("-inf")
