@@ -1,13 +1,63 @@
 """A project's code-signing key, and signatures made with it: RSA over the hex digits of an MD5, with no wrapper.
 
-A key is its size in bits, then the modulus and the exponent in hex. A signature is hex. Each ends with a full stop.
+A key is its size in bits, then the modulus and the exponent in hex; a private key goes on with its other numbers. A
+signature is hex. Each ends with a full stop.
 """
+
+import hashlib
+import re
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import padding, rsa, utils
 
 _BITS = 1024
 _NUMBER_BYTES = _BITS // 8
+_PRIVATE_BYTES = (_NUMBER_BYTES,) * 3 + (_NUMBER_BYTES // 2,) * 5
+
+PrivateKey = rsa.RSAPrivateKey
+
+
+def new_key() -> PrivateKey:
+    """Weak by today's measure, but clients take no other size."""
+    return rsa.generate_private_key(65537, _BITS)
+
+
+def public_text(key: PrivateKey) -> str:
+    numbers = key.public_key().public_numbers()
+    return f"{_BITS}\n{_as_block(numbers.n.to_bytes(_NUMBER_BYTES) + numbers.e.to_bytes(_NUMBER_BYTES))}"
+
+
+def private_text(key: PrivateKey) -> str:
+    own = key.private_numbers()
+    numbers = (own.public_numbers.n, own.public_numbers.e, own.d, own.p, own.q, own.dmp1, own.dmq1, own.iqmp)
+    return f"{_BITS}\n{_as_block(b''.join(map(int.to_bytes, numbers, _PRIVATE_BYTES)))}"
+
+
+def read_private_key(text: str) -> PrivateKey:
+    """Raises ValueError, with a clause that follows "the key"."""
+    data, numbers = _key_bytes(text, sum(_PRIVATE_BYTES)), []
+    for size in _PRIVATE_BYTES:
+        numbers.append(int.from_bytes(data[:size]))
+        data = data[size:]
+    n, e, d, p, q, dmp1, dmq1, iqmp = numbers
+    try:
+        return rsa.RSAPrivateNumbers(p, q, d, dmp1, dmq1, iqmp, rsa.RSAPublicNumbers(e, n)).private_key()
+    except ValueError:
+        raise ValueError("is not an RSA key") from None
+
+
+def sign(key: PrivateKey, md5_hex: str) -> str:
+    return _as_block(key.sign(md5_hex.lower().encode(), padding.PKCS1v15(), utils.NoDigestInfo()))
+
+
+def key_md5(key: str) -> str:
+    """What the old key signs, so that clients accept this public key in its place."""
+    return hashlib.md5(key.rstrip().encode()).hexdigest()
+
+
+def is_exact(block: str) -> bool:
+    """Whether a key or a signature is laid out as every client can read it."""
+    return re.fullmatch(rf"({_BITS}\n)?([0-9a-f]{{64}}\n)+\.\n", block) is not None
 
 
 def key_problem(key: str) -> str | None:
@@ -29,14 +79,22 @@ def verify(key: str, md5_hex: str, signature: str) -> bool:
 
 
 def _public_key(key: str) -> rsa.RSAPublicKey:
-    bits, _, digits = " ".join(key.split()).partition(" ")
-    if bits != str(_BITS):
-        raise ValueError(f"does not start with its size, {_BITS}")
-    numbers = _hex_block(digits, 2 * _NUMBER_BYTES)
+    numbers = _key_bytes(key, 2 * _NUMBER_BYTES)
     modulus, exponent = int.from_bytes(numbers[:_NUMBER_BYTES]), int.from_bytes(numbers[_NUMBER_BYTES:])
     if modulus.bit_length() <= _BITS - 8 or not (modulus & exponent & 1 and 3 <= exponent < modulus):
         raise ValueError("is not an RSA key")
     return rsa.RSAPublicNumbers(exponent, modulus).public_key()
+
+
+def _key_bytes(key: str, size: int) -> bytes:
+    bits, _, digits = " ".join(key.split()).partition(" ")
+    if bits != str(_BITS):
+        raise ValueError(f"does not start with its size, {_BITS}")
+    return _hex_block(digits, size)
+
+
+def _as_block(data: bytes) -> str:
+    return data.hex("\n", -32) + "\n.\n"
 
 
 def _hex_block(text: str, size: int) -> bytes:
