@@ -107,6 +107,18 @@ def test_a_volunteer_finds_an_account_and_attaches(volunteer, project):
     assert "Already attached" in again
 
 
+def test_the_wizard_is_offered_the_projects_that_files_name(volunteer, project):
+    volunteer.write("project_init.xml", element("project_init", {"url": project.url, "account_key": project.key}))
+    listed = b"<?xml version='1.0'?><projects><project><name>Caf\xe9 & co</name><a:b/></project></projects>"
+    (volunteer.dir / "all_projects_list.xml").write_bytes(listed)
+    volunteer.start()
+    assert volunteer.rpc("get_all_projects_list").findtext("projects/project/name") == "Café & co"
+    assert [field.text for field in volunteer.rpc("get_project_init_status")[0]] == [project.url, None, None]
+    assert volunteer.rpc("project_attach", use_config_file=True)[0].tag == "success"
+    assert project.requests[0].markup.text("authenticator") == project.key
+    assert not volunteer.rpc("get_project_init_status").findtext("get_project_init_status/url")
+
+
 def test_a_failed_attach_is_reported_and_is_kept_only_if_it_may_yet_succeed(volunteer, projects):
     moved, blog, down, strict = map(projects, ("moved", "blog", "down", "strict"))
     moved.replace("master", Answer(status=404), times=ALWAYS)

@@ -45,7 +45,7 @@ def test_replies_hold_every_tag_that_the_stock_client_s_do_and_no_account_key(vo
         "get_project_status": {"project": 1},
         "get_statistics": {"project_statistics/daily_statistics": 1},
         "get_daily_xfer_history": {"dx": 1},
-        "get_all_projects_list": {"project": 0},
+        "get_all_projects_list": {"project": 0, "account_manager": 1},
         "get_global_prefs_working": {"work_buf_min_days": 1},
         "get_project_init_status": {"url": 1},
     }
@@ -78,6 +78,24 @@ def test_a_task_shows_its_card_and_a_queued_one_has_a_reason_but_is_not_postpone
     assert re.search(r"[1-9]\d* bytes downloaded", volunteer.boinccmd("--get_daily_xfer_history"))
     count = int(volunteer.boinccmd("--get_message_count").split()[-1])
     assert volunteer.boinccmd("--get_messages", count - 1).startswith(f"{count}: ")
+
+
+def test_a_task_that_no_card_can_take_is_postponed_with_its_reason(volunteer, project, busy):
+    volunteer.cc_config(exclude_gpu={"url": project.url})
+    volunteer.boinccmd("--read_cc_config")
+    task = volunteer.tasks()[busy["0.05 CPUs + 1 NVIDIA GPU"].findtext("name")]
+    assert task.find("scheduler_wait") is not None
+    assert "exclu" in task.findtext("scheduler_wait_reason")
+
+
+def test_a_task_whose_own_program_is_gone_is_still_shown(volunteer, project):
+    path = volunteer.app_info(project)
+    name = project.add_job("--until go")
+    volunteer.start(project)
+    volunteer.wait_for_tasks(1)
+    path.write_text(path.read_text().replace(">probe<", ">other<"))
+    volunteer.boinccmd("--read_cc_config")
+    assert f"name: {name}" in volunteer.boinccmd("--get_state")
 
 
 def test_boinctui_shows_the_tasks_and_the_log(volunteer, project, busy, tmp_path):
@@ -117,6 +135,9 @@ def test_a_transfer_shows_how_far_it_is_and_can_be_retried_and_aborted(volunteer
     volunteer.boinccmd("--file_transfer", project.url, "data", "retry")
     eventually(lambda: shown("file_xfer/bytes_xferred") == 100_000, "the first part")
     assert shown("nbytes") == 300_000
+    assert shown("persistent_file_xfer/last_bytes_xferred") == 100_000
+    spent_s = shown("persistent_file_xfer/time_so_far")
+    eventually(lambda: shown("persistent_file_xfer/time_so_far") > spent_s + 0.1, "its time to run")
     assert re.search(r"direction: download.*xfer active: yes", volunteer.boinccmd("--get_file_transfers"), re.DOTALL)
     volunteer.boinccmd("--file_transfer", project.url, "data", "abort")
     ended.set()

@@ -13,7 +13,7 @@ from stoker._client.datadir import canonical
 from stoker._client.log import Priority
 from stoker._client.net.web import WebError
 from stoker._client.rpc.session import Session, flag
-from stoker._client.rpc.text import SUCCESS, bounded, error
+from stoker._client.rpc.text import SUCCESS, bounded, error, rewritten
 from stoker._client.state import Project
 from stoker._client.talk import accounts
 from stoker._model.errors import InputError
@@ -23,6 +23,13 @@ _PATIENCE_S = 8.0  # for the master page, and again for the first call
 _MASTER_PAGE_BYTES = 1 << 22
 _IN_PROGRESS, _NOT_FOUND, _NOT_IMPLEMENTED, _BAD_URL, _ATTACH_FAILED = -204, -161, -150, -189, -209
 _NO_MANAGERS = "stoker does not support account managers. Attach to each project directly"
+
+
+def all_projects(session: Session, _: Element) -> str:
+    """Those in the list that a stock client has left, if any. Manager 7.20 crashes if it has no account manager."""
+    listed = _file(session, "all_projects_list.xml", "projects").all("project")
+    stand_in = block("account_manager", leaves(name="Not supported", url="", description=_NO_MANAGERS))
+    return block("projects", map(rewritten, listed), stand_in)
 
 
 def ask_config(session: Session, request: Element) -> str:
@@ -124,11 +131,14 @@ async def _first_call_fails(session: Session, project: Project) -> bool:
 
 def _preset(session: Session) -> Element:
     """project_init.xml, by which an installer names the project to join."""
+    return _file(session, "project_init.xml", "project_init")
+
+
+def _file(session: Session, name: str, tag: str) -> Element:
     try:
-        document = parse((session.context.folder.root / "project_init.xml").read_bytes())
+        return parse((session.context.folder.root / name).read_bytes()).find(tag) or parse("")
     except FileNotFoundError:
-        document = parse("")
-    return document.find("project_init") or document
+        return parse("")
 
 
 def preset_status(session: Session, _: Element) -> str:

@@ -9,7 +9,6 @@ from stoker._client.rpc.text import FIELD_BYTES, fitted, passage
 from stoker._client.state import Notice
 
 _LONGEST = 30_000  # characters, which when escaped still fit the stock parser's longest string
-_TITLES = {"client": "Notice from stoker"}
 
 
 class Posted(NamedTuple):
@@ -19,11 +18,10 @@ class Posted(NamedTuple):
 
     def markup(self) -> str:
         notice = self.notice
-        title = notice.title or _TITLES.get(notice.category, "Notice from the project")
         short = {"project_name": self.project_name, "category": notice.category, "link": notice.link}
         return block(
             "notice",
-            f"<title>{fitted(title, FIELD_BYTES)}</title>\n",
+            f"<title>{fitted(notice.title, FIELD_BYTES)}</title>\n",
             passage("description", notice.description[:_LONGEST]),
             leaves(create_time=notice.create_time, arrival_time=notice.arrival_time, is_private=int(notice.is_private)),
             [f"<{tag}>{fitted(text, FIELD_BYTES)}</{tag}>\n" for tag, text in short.items()],

@@ -18,7 +18,7 @@ def _always(reply: str) -> Operation:
 
 OPEN: dict[str, Operation] = {
     "exchange_versions": reports.versions,
-    "get_all_projects_list": reports.all_projects,
+    "get_all_projects_list": joining.all_projects,
     "get_cc_status": reports.status,
     "get_daily_xfer_history": reports.daily_transfers,
     "get_disk_usage": reports.disk_usage,

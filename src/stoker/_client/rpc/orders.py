@@ -1,6 +1,8 @@
 """The operations that give an order. Each is answered once the order has been acted on and stored."""
 
-from stoker._abi.markup import Element, block, leaf
+from msgspec.structs import replace
+
+from stoker._abi.markup import Element, block, leaves
 from stoker._client.controls import Activities, ProjectOrder, ResultOrder
 from stoker._client.rpc.session import Session, flag, number
 from stoker._client.rpc.text import SUCCESS
@@ -49,7 +51,9 @@ async def mode(session: Session, request: Element, of: Activities) -> str:
 
 
 def get_proxy(session: Session, _: Element) -> str:
-    return block("proxy_info", codec.contents(session.context.state.proxy), leaf("no_autodetect", 1))
+    proxy = session.context.state.proxy
+    numeric = leaves(socks5_remote_dns=int(proxy.socks5_remote_dns), no_autodetect=1)
+    return block("proxy_info", codec.contents(replace(proxy, socks5_remote_dns=False)), numeric)
 
 
 async def set_proxy(session: Session, request: Element) -> str:

@@ -9,7 +9,7 @@ from stoker._abi.markup import Element, block, leaf, leaves, parse
 from stoker._client.controls import Activities
 from stoker._client.rpc import notices, tasks
 from stoker._client.rpc.session import Session, flag, number
-from stoker._client.rpc.text import bounded, passage, rewritten
+from stoker._client.rpc.text import bounded, passage
 from stoker._client.state import Project
 from stoker._client.takeover import project_markup
 from stoker._client.talk import statistics
@@ -224,8 +224,10 @@ def _file_transfer(session: Session, project: Project, file: File) -> str:
             xfer_speed=moving.speed,
             url=moving.url,
         )
-        # The stock tools show last_bytes_xferred, even of a transfer that is under way.
-        parts.append(codec.write("persistent_file_xfer", replace(file.transfer, last_bytes_xferred=done)))
+        # The stock tools take the progress from this record, which is otherwise updated only as an attempt ends.
+        spent_s = file.transfer.time_so_far + ((done - moving.offset) / moving.speed if moving.speed else 0.0)
+        so_far = replace(file.transfer, last_bytes_xferred=done, time_so_far=spent_s)
+        parts.append(codec.write("persistent_file_xfer", so_far))
         parts.append(block("file_xfer", under_way))
     else:
         parts.append(codec.write("persistent_file_xfer", file.transfer))
@@ -285,12 +287,3 @@ def notice_list(session: Session, request: Element, private: bool) -> str:
     afresh = not known <= session.notices_known
     after = 0 if afresh else number(request, "seqno")
     return block("notices", notices.CLEAR if afresh else "", [each.markup() for each in posted if each.seqno > after])
-
-
-def all_projects(session: Session, _: Element) -> str:
-    """The list that a stock client has left, if any. We fetch none."""
-    try:
-        listed = parse((session.context.folder.root / "all_projects_list.xml").read_bytes()).find("projects")
-    except FileNotFoundError:
-        listed = None
-    return rewritten(listed) if listed else block("projects")

@@ -22,9 +22,18 @@ _VENDORS = {"nvidia": "NVIDIA GPU", "amd": "AMD/ATI GPU", "intel": "Intel GPU"}
 _NO_PROCESS, _RUNNING, _ABORTING, _QUITTING, _SUSPENDED = 0, 1, 5, 8, 9
 _PREEMPTED, _SCHEDULED = 1, 2
 
-_common = functools.lru_cache(maxsize=1024)(fitted)  # for text that many tasks share
-
 Viewed = list[tuple[Result, TaskView]]
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(**values: str | float | bool | None) -> str:
+    """Fields that are the same for many tasks."""
+    return bounded(leaves(**values))
+
+
+@functools.lru_cache(maxsize=1024)
+def _wait_reason(text: str) -> str:
+    return f"<scheduler_wait_reason>{fitted(text, FIELD_BYTES)}</scheduler_wait_reason>\n"
 
 
 def viewed(session: Session, project: Project, active_only: bool = False) -> Viewed:
@@ -65,37 +74,37 @@ def _app(app: App) -> str:
 
 def _workunit(workunit: Workunit) -> str:
     command = f"<command_line>{fitted(workunit.command_line)}</command_line>\n" if workunit.command_line else ""
-    return (
-        f"<workunit>\n<name>{fitted(workunit.name)}</name>\n"
-        f"<app_name>{_common(workunit.app_name)}</app_name>\n"
-        f"<version_num>{workunit.version_num}</version_num>\n"
-        f"<rsc_fpops_est>{workunit.rsc_fpops_est:f}</rsc_fpops_est>\n"
-        f"<rsc_fpops_bound>{workunit.rsc_fpops_bound:f}</rsc_fpops_bound>\n"
-        f"<rsc_memory_bound>{workunit.rsc_memory_bound:f}</rsc_memory_bound>\n"
-        f"<rsc_disk_bound>{workunit.rsc_disk_bound:f}</rsc_disk_bound>\n"
-        f"{command}{''.join(map(_file_ref, workunit.files))}</workunit>\n"
+    shared = _shared(
+        app_name=workunit.app_name,
+        version_num=workunit.version_num,
+        rsc_fpops_est=workunit.rsc_fpops_est,
+        rsc_fpops_bound=workunit.rsc_fpops_bound,
+        rsc_memory_bound=workunit.rsc_memory_bound,
+        rsc_disk_bound=workunit.rsc_disk_bound,
     )
+    files = "".join(map(_file_ref, workunit.files))
+    return f"<workunit>\n<name>{fitted(workunit.name)}</name>\n{shared}{command}{files}</workunit>\n"
 
 
 def _file_ref(ref: FileRef) -> str:
-    opened = f"<open_name>{_common(ref.open_name)}</open_name>\n" if ref.open_name else ""
-    copied = "<copy_file/>\n" if ref.copy_file else ""
-    return f"<file_ref>\n<file_name>{fitted(ref.file_name)}</file_name>\n{opened}{copied}</file_ref>\n"
+    shared = _shared(open_name=ref.open_name or None, copy_file=ref.copy_file)
+    return f"<file_ref>\n<file_name>{fitted(ref.file_name)}</file_name>\n{shared}</file_ref>\n"
 
 
 def _result(project: Project, result: Result, view: TaskView, offline: bool, kinds: list[str]) -> str:
     active = project.active.get(result.name)
+    shared = _shared(
+        platform=result.platform,
+        version_num=result.version_num,
+        plan_class=result.plan_class,
+        project_url=project.url,
+        final_cpu_time=result.final_cpu_time,
+        final_elapsed_time=result.final_elapsed_time,
+        exit_status=result.exit_status,
+        state=result.state,
+    )
     return (
-        f"<result>\n<name>{fitted(result.name)}</name>\n"
-        f"<wu_name>{fitted(result.wu_name)}</wu_name>\n"
-        f"<platform>{_common(result.platform)}</platform>\n"
-        f"<version_num>{result.version_num}</version_num>\n"
-        f"<plan_class>{_common(result.plan_class)}</plan_class>\n"
-        f"<project_url>{_common(project.url)}</project_url>\n"
-        f"<final_cpu_time>{result.final_cpu_time:f}</final_cpu_time>\n"
-        f"<final_elapsed_time>{result.final_elapsed_time:f}</final_elapsed_time>\n"
-        f"<exit_status>{result.exit_status:d}</exit_status>\n"
-        f"<state>{result.state:d}</state>\n"
+        f"<result>\n<name>{fitted(result.name)}</name>\n<wu_name>{fitted(result.wu_name)}</wu_name>\n{shared}"
         f"<report_deadline>{result.report_deadline:f}</report_deadline>\n"
         f"<received_time>{result.received_time:f}</received_time>\n"
         f"<estimated_cpu_time_remaining>{view.remaining_s:f}</estimated_cpu_time_remaining>\n"
@@ -123,7 +132,7 @@ def _flags(project: Project, result: Result, view: TaskView, offline: bool) -> I
     if view.postponed and not (result.suspended_via_gui or project.facts.suspended_via_gui):
         yield "<scheduler_wait/>\n"
     if view.wait_reason:
-        yield f"<scheduler_wait_reason>{_common(view.wait_reason, FIELD_BYTES)}</scheduler_wait_reason>\n"
+        yield _wait_reason(view.wait_reason)
     if offline and view.version and view.version.needs_network:
         yield "<network_wait/>\n"
 
@@ -167,13 +176,20 @@ def _process_state(view: TaskView) -> int:
 
 
 def _resources(view: TaskView, kinds: list[str]) -> str:
-    """Tools search this text for "GPU" and "(device 0)", so it is worded as the stock client's."""
-    if (version := view.version) is None or (version.coproc is None and version.avg_ncpus == 1):
+    if (version := view.version) is None:
         return ""
-    text = f"{version.avg_ncpus:.3g} {'CPU' if version.avg_ncpus == 1 else 'CPUs'}"
-    if use := version.coproc:
-        kind = resource_of(use.type)
-        text += f" + {use.count:.3g} {_VENDORS.get(kind, kind)}{'' if use.count == 1 else 's'}"
-        if view.device_nums and kinds.count(kind) > 1:
-            text += f" (device{'s' if view.device_nums[1:] else ''} {', '.join(map(str, view.device_nums))})"
-    return f"<resources>{_common(text, FIELD_BYTES)}</resources>\n"
+    if (use := version.coproc) is None:
+        return "" if version.avg_ncpus == 1 else _resources_line(version.avg_ncpus)
+    numbered = view.device_nums and kinds.count(resource_of(use.type)) > 1
+    return _resources_line(version.avg_ncpus, use.type, use.count, view.device_nums if numbered else ())
+
+
+@functools.lru_cache(maxsize=1024)
+def _resources_line(cpus: float, card_type: str = "", cards: float = 0, numbers: tuple[int, ...] = ()) -> str:
+    """Tools search this text for "GPU" and "(device 0)", so it is worded as the stock client's."""
+    text = f"{cpus:.3g} {'CPU' if cpus == 1 else 'CPUs'}"
+    if card_type:
+        text += f" + {cards:.3g} {_VENDORS.get(resource_of(card_type), card_type)}{'' if cards == 1 else 's'}"
+    if numbers:
+        text += f" (device{'s' if numbers[1:] else ''} {', '.join(map(str, numbers))})"
+    return f"<resources>{fitted(text, FIELD_BYTES)}</resources>\n"
