@@ -69,7 +69,11 @@ _READERS: dict[str, Callable[[str], object]] = {
     **{field: quantities.size for field in PlanClass.__struct_fields__ if field.endswith("_bytes")},
     **dict.fromkeys(("min_capability", "max_capability"), _capability),
     **dict.fromkeys(("cpus", "cpu_fraction"), positive),
-    **{"name": name, "cpu_features": feature, "gpu_type": needs.kind, "api": _api, "gpus": _gpus},
+    "name": name,
+    "cpu_features": feature,
+    "gpu_type": needs.kind,
+    "api": _api,
+    "gpus": _gpus,
 }
 _LISTS = ("cpu_features", "bad_virtualbox")
 _FIELDS = {re.sub("(?<!v)ram", "mem", field.removesuffix("_bytes")): field for field in _READERS}  # by key

@@ -87,7 +87,7 @@ _TAGS: dict[str, tuple[str, Callable[[str], object]]] = {
     "mem_usage_per_cpu_mb": ("thread_ram_bytes", _megabytes),
     "projected_flops_scale": ("speed_scale", positive),
     "gpu_type": ("gpu_type", lambda text: _GPU_TYPES.get(text.lower(), name(text).lower())),
-    **{api: ("api", _flag) for api in ("cuda", "opencl", "cal")},
+    **dict.fromkeys(("cuda", "opencl", "cal"), ("api", _flag)),
     "ngpus": ("gpus", lambda text: 0.0 if text.startswith("-") and positive(text[1:]) else positive(text)),
     "gpu_ram_used_mb": ("vram_bytes", _megabytes),
     "min_gpu_ram_mb": ("min_vram_bytes", _megabytes),

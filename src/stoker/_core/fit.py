@@ -19,6 +19,8 @@ def card_could_ever(demand: Demand, device: Device, ledger: Ledger) -> r.Reason 
         return r.Hidden(device.hidden_by)
     if device.kind != demand.kind if demand.kind else device.declared:
         return r.WrongKind(demand.kind, device.kind)
+    if demand.only_cards and device.id not in demand.only_cards:
+        return r.NotSuited()
     if demand.api and demand.api not in device.apis:
         return r.LacksApi(demand.api)
     if demand.min_capability and (device.capability or (0, 0)) < demand.min_capability:

@@ -26,6 +26,10 @@ class WrongKind(Reason, frozen=True):
     have: str
 
 
+class NotSuited(Reason, frozen=True):
+    pass
+
+
 class LacksApi(Reason, frozen=True):
     api: str
 

@@ -24,6 +24,7 @@ class Demand(Struct, frozen=True, kw_only=True):
     min_capability: Capability | None = None
     kind: str | None = None  # a vendor or a declared accelerator; None is any GPU
     api: str | None = None
+    only_cards: tuple[DeviceId, ...] = ()  # if its project has judged each card, those that it suits
 
 
 class Variant(Struct, frozen=True):

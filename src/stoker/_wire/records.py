@@ -95,6 +95,7 @@ class AppVersion(Record, kw_only=True):
     dont_throttle: bool = False
     is_wrapper: bool = False
     needs_network: bool = False
+    cards: list[str] = field(default_factory=list, name="stoker_card_id")  # ours: if any, the only ones that it suits
 
     @property
     def key(self) -> VersionKey:
@@ -130,6 +131,7 @@ class File(Record, kw_only=True):
     nbytes: float = 0.0
     max_nbytes: float = 0.0
     md5_cksum: str = ""
+    sha256: str | None = field(default=None, name="stoker_sha256")  # ours
     status: int = ABSENT
     executable: bool = False
     uploaded: bool = False

@@ -14,6 +14,7 @@ Numbers = Mapping[DeviceId, int]
 
 _PLAIN: dict[type[r.Reason], str] = {
     r.Integrated: "integrated, so used only by jobs that name its gpu_type or an api",
+    r.NotSuited: "its project says that this version does not suit it",
     r.MigRunsAlone: "a MIG instance, which cannot be combined with other cards",
     r.Prohibited: "its compute mode is prohibited",
     r.CardFull: "other programs hold all its memory",

@@ -35,7 +35,7 @@ async def check_files(task: Task, version: AppVersion, listener: Listener) -> En
             file.signature_required = True
             task.save(file)
         whole = name in programs or project.facts.verify_files_on_app_start
-        problem = await verify(task.context, project, file if whole else replace(file, md5_cksum=""))
+        problem = await verify(task.context, project, file if whole else replace(file, md5_cksum="", sha256=None))
         if problem is None or not task.current:
             continue
         if not (file.download_urls or file.users_own):

@@ -12,12 +12,14 @@ from msgspec.structs import asdict, replace
 
 from stoker._client.context import Context
 from stoker._client.host import coprocs, speed, system
+from stoker._client.host.cards import each_card
 from stoker._client.host.fitting import fitted
 from stoker._client.host.platforms import native_platforms
 from stoker._model.devices import Device
 from stoker._model.projects import Ask, Resource
 from stoker._system import machine
 from stoker._wire import codec
+from stoker._wire.cards import write_cards
 from stoker._wire.host import HostInfo
 from stoker._wire.records import resource_of
 
@@ -53,7 +55,8 @@ class HostFacts:
     def request_markup(self, asks: Mapping[Resource, Ask]) -> str:
         cards, options = self._cards(), self._context.options
         info = codec.write("host_info", self._info(cards, options.suppress_net_info))
-        return info + codec.write("coprocs", coprocs.describe(cards, options.declared, asks))
+        stock = codec.write("coprocs", coprocs.describe(cards, options.declared, asks))
+        return info + stock + write_cards(each_card(cards, asks))
 
     async def benchmark(self) -> None:
         speeds = await asyncio.to_thread(speed.estimate)

@@ -55,6 +55,7 @@ class Delivery:
             return
         if differs(known, sent):
             known.nbytes, known.md5_cksum, known.status = sent.nbytes, sent.md5_cksum, ABSENT
+            known.sha256 = sent.sha256
         if sent.download_urls:
             known.download_urls, known.download_gzipped = sent.download_urls, sent.download_gzipped
             known.gzipped_nbytes = sent.gzipped_nbytes
@@ -81,7 +82,7 @@ class Delivery:
         sent.platform = sent.platform or self._platforms[0]
         if known := project.versions.get(sent.key):
             use = {name: getattr(sent, name) for name in ("avg_ncpus", "flops", "coproc", "gpu_ram", "cmdline")}
-            project.save(replace(known, **use))
+            project.save(replace(known, **use, cards=sent.cards))
         elif missing := self._missing(sent.files):
             self._flaws[sent.key] = f"its program file {missing} was not described"
         elif sent.platform not in self._platforms:

@@ -110,6 +110,7 @@ class Shaper:
             return Variant(variant_id(project, version), Demand(cpus=min(max(cpus, SLIVER), self._host.cores * WHOLE)))
         kind, count, plan = resource_of(version.coproc.type), version.coproc.count, version.plan_class.lower()
         demand = Demand(cpus=cpus, cards=math.ceil(count - 1e-6) or 1, share=_share(count), kind=kind)
+        demand = replace(demand, only_cards=tuple(version.cards))
         if all(resource_of(declared.type) != kind for declared in self._context.options.declared):
             api = "opencl" if "opencl" in plan else "cuda" if "cuda" in plan and kind == "nvidia" else None
             demand = replace(demand, api=api, vram_bytes=int(version.gpu_ram))
