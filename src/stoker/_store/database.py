@@ -79,6 +79,10 @@ class Database(abc.ABC):
     def columns(self, table: str) -> list[str]: ...
 
     @abc.abstractmethod
+    def loading(self) -> contextlib.AbstractContextManager[None]:
+        """A transaction in which empty tables are filled, in any order, with rows that have their ids."""
+
+    @abc.abstractmethod
     def read_format(self) -> tuple[int, int]:
         """The application's id and the format's version, or zeros."""
 

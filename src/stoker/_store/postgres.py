@@ -33,6 +33,14 @@ _WORDS = {
 }
 _TOKEN = re.compile(rf"""'[^']*'|"[^"]*"|--[^\n]*|\?\d*|\b(?:{"|".join(_WORDS)})\b""")
 _PLAIN_INSERT = re.compile(r"INSERT INTO (\S+ \([^()]*\))\s+VALUES \([?, ]*\)")
+_REFERENCES = (
+    "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) FROM pg_constraint"
+    " WHERE contype = 'f' AND connamespace = quote_ident(current_schema())::regnamespace"
+)
+_NUMBERED = (
+    "SELECT quote_ident(table_name), column_name::text FROM information_schema.columns"
+    " WHERE is_identity = 'YES' AND table_schema = current_schema()"
+)
 _SESSION = (
     "SET jit = off; SET lock_timeout = '60s';"
     # The locks of a machine that has vanished go in a minute, not in two hours.
@@ -95,6 +103,21 @@ class Postgres(Database):
     def columns(self, table: str) -> list[str]:
         query = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped"
         return [name for (name,) in self.execute(f"{query} ORDER BY attnum", (f'"{table}"',))]
+
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        with self.transaction():
+            references = self.execute(_REFERENCES).fetchall()
+            for table, name, _ in references:
+                self.execute(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+            yield
+            for table, name, definition in references:
+                self.execute(f"ALTER TABLE {table} ADD CONSTRAINT {name} {definition}")
+            for table, column in self.execute(_NUMBERED):
+                sequence = "pg_get_serial_sequence(?, ?)"
+                self.execute(f'SELECT setval({sequence}, max("{column}")) FROM {table}', (table, column))
+            for table in self.tables():
+                self.execute(f'ANALYZE "{table}"')
 
     def read_format(self) -> tuple[int, int]:
         if "stoker_format" not in self._all_tables():

@@ -86,9 +86,16 @@ class Project:
         )
 
     def recover(self) -> None:
-        """Put back the jobs that were running when the last run ended. Only the holder of the lock may."""
-        self._db.execute("UPDATE job SET state = 'waiting' WHERE id IN (SELECT job FROM attempt WHERE outcome IS NULL)")
-        self._db.execute("UPDATE attempt SET outcome = 'stopped', detail = 'the run was killed' WHERE outcome IS NULL")
+        """Put back the jobs that this machine was running when its last run ended. Only the holder of the lock may."""
+        stopped = self._db.execute(
+            "UPDATE attempt SET outcome = 'stopped', detail = 'the run was killed'"
+            " WHERE outcome IS NULL AND host IS NULL RETURNING job"
+        )
+        self._db.executemany(
+            "UPDATE job SET state = 'waiting' WHERE id = ? AND state = 'running'"
+            " AND NOT EXISTS (SELECT 1 FROM attempt WHERE job = job.id AND outcome IS NULL)",
+            stopped,
+        )
 
     def begin_attempt(self, now: float, job: int, variant: str, cards: tuple[DeviceId, ...], place: str) -> int:
         self._db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))

@@ -45,7 +45,9 @@ class Site:
         known = _remembered(layout)
         site = cls(layout, db or known.db, files or known.files)
         try:
-            layout.create()
+            if not existed:
+                layout.create()
+                layout.lock.touch()  # which also keeps the folder out of a batch's files
             if _Places(site.database_url, site.files_url) != known:
                 site._settle(known, existed)
             elif create:
@@ -123,7 +125,9 @@ class Site:
             raise InputError(f"The project in {root} is on SQLite. To take it to PostgreSQL, use `stoker move`.")
         if self.files_url and not known.files and any(FolderBlobs(self.layout.blobs).listing()):
             raise InputError(f"The project has files in {root}. To take them to {blobs.name}, use `stoker move`.")
-        any(blobs.listing())  # a store that cannot be reached must not leave a new database behind
+        foreign = InputError(f"{blobs.name} holds the files of another project. Choose an empty place.")
+        if any(blobs.listing()) and not existed and not self.database_url:  # before a new database is left behind
+            raise foreign
         with self.database(create=True) as db, db.transaction():
             db.lock("format")
             if known.db and not version_of(db, PROJECT):
@@ -133,7 +137,7 @@ class Site:
                 if blobs.size(f"site/{mark}") is None:
                     raise InputError(f"The files of {db.name} are not in {blobs.name}. Name their place with --files.")
             elif any(blobs.listing()):
-                raise InputError(f"{blobs.name} holds files that are not those of {db.name}. Choose an empty place.")
+                raise foreign
             else:
                 self.mark(db)
         self.remember()

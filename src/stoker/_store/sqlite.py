@@ -69,6 +69,15 @@ class Sqlite(Database):
     def columns(self, table: str) -> list[str]:
         return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?) ORDER BY cid", (table,))]
 
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        self.execute("PRAGMA foreign_keys = OFF")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self.execute("PRAGMA foreign_keys = ON")
+
     def read_format(self) -> tuple[int, int]:
         query = "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version"
         application, version = self.execute(query).fetchone()
