@@ -7,7 +7,7 @@ import sys
 import click
 
 from stoker import __version__
-from stoker._cli import client, devices, logs, results, run, status, why
+from stoker._cli import account, client, devices, logs, results, run, server, status, why
 from stoker._cli.common import Command, say
 from stoker._model.errors import InputError, StateError
 
@@ -36,6 +36,8 @@ class _Stoker(click.Group, Command):
         run.run,
         client.client,
         client.handback,
+        server.server,
+        account.account,
         status.status,
         why.why,
         logs.logs,

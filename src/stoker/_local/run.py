@@ -20,7 +20,7 @@ from stoker._runner import Runner
 from stoker._station.orders import read_orders
 from stoker._station.station import Station
 from stoker._store import Layout, Project, StoredBatch
-from stoker._system.files import Lock
+from stoker._system.files import Lock, is_locked
 from stoker._system.orphans import end_orphans
 from stoker._wording.text import count
 
@@ -74,13 +74,10 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
 
 
 def _take(layout: Layout) -> Lock:
-    if layout.client_database.exists():
-        raise InputError(f"{layout.root} is the data directory of `stoker client`. Choose another --dir.")
     try:
-        if path := layout.foreign_entry():
-            raise InputError(f"stoker would write over {path}, which it did not make. Choose another --dir.")
+        layout.check_free()
         layout.create()
-        return Lock(layout.lock)
+        lock = Lock(layout.lock)
     except BlockingIOError:
         raise InputError(
             f"Another `stoker run` is already running in {layout.root}. Wait for it to end (`stoker status` shows its"
@@ -88,6 +85,10 @@ def _take(layout: Layout) -> Lock:
         ) from None
     except OSError as error:
         raise InputError(f"Cannot keep state in {layout.root}: {error.strerror}. Choose another --dir.") from None
+    if is_locked(layout.server_lock):
+        lock.release()
+        raise InputError(f"A `stoker server` is running in {layout.root}. Use `stoker submit`, or another --dir.")
+    return lock
 
 
 def _submit(project: Project, plan: Plan, settings: Settings, display: Display) -> StoredBatch:

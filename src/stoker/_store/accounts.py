@@ -5,11 +5,15 @@ key is also kept sealed under the password; see `_server/accounts.py`.
 """
 
 import hashlib
+import hmac
 import secrets
 import time
 from typing import NamedTuple
 
 from stoker._store.database import Database
+from stoker._store.settings import ensure_setting, get_setting, set_setting
+
+_STANDING_CODE = "invitation_code"
 
 
 class Account(NamedTuple):
@@ -99,6 +103,30 @@ def set_global_preferences(db: Database, account: int, markup: str, mod_time: fl
 
 def set_project_preferences(db: Database, account: int, markup: str) -> None:
     db.execute("UPDATE account SET project_preferences = ? WHERE id = ?", (markup, account))
+
+
+def standing_code(db: Database, *, renew: bool = False) -> str:
+    """The invitation that anyone may use, any number of times, until it is renewed."""
+    if renew:
+        set_setting(db, _STANDING_CODE, _new_code())
+    return ensure_setting(db, _STANDING_CODE, _new_code())
+
+
+def invite(db: Database) -> str:
+    """A code that is good for one account."""
+    db.execute("INSERT INTO invitation (code_digest) VALUES (?)", (_digest(code := _new_code()),))
+    return code
+
+
+def take_invitation(db: Database, code: str) -> bool:
+    standing = get_setting(db, _STANDING_CODE)
+    if standing and hmac.compare_digest(_digest(standing), _digest(code)):
+        return True
+    return bool(db.execute("DELETE FROM invitation WHERE code_digest = ?", (_digest(code),)).rowcount)
+
+
+def _new_code() -> str:
+    return secrets.token_hex(8)
 
 
 def _digest(secret: str) -> str:

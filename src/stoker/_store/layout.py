@@ -21,6 +21,7 @@ class Layout:
         self.blobs = self.root / "blobs"
         self.client_database = self.root / "client.db"
         self.lock = self.root / "project.lock"
+        self.server_lock = self.root / "server.lock"
         self.socket = self.root / "control.sock"
         self.orders = self.root / "cards.json"
 
@@ -32,10 +33,13 @@ class Layout:
     def has_project(self) -> bool:
         return os.path.isfile(self.database) or os.path.isfile(self.site)
 
-    def foreign_entry(self) -> Path | None:
-        """Something of the user's that a new project would write over."""
+    def check_free(self) -> None:
+        """Refuses a client's folder, and one where a new project would write over something of the user's."""
+        if self.client_database.exists():
+            raise InputError(f"{self.root} is the data directory of `stoker client`. Choose another --dir.")
         patterns = () if self.has_project() else ("outputs/[0-9]*", "logs/[0-9]*", "work/attempt-[0-9]*")
-        return next((path for pattern in patterns for path in self.root.glob(pattern) if path.is_dir()), None)
+        if path := next((path for pattern in patterns for path in self.root.glob(pattern) if path.is_dir()), None):
+            raise InputError(f"stoker would write over {path}, which it did not make. Choose another --dir.")
 
     def check_present(self) -> None:
         if not self.has_project():

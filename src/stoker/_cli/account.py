@@ -1,0 +1,110 @@
+"""`stoker account`"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stoker._cli.common import Command, dir_option, json_option, read_with, say, say_json, say_table
+from stoker._cli.server import read_name
+from stoker._model.errors import InputError
+
+if TYPE_CHECKING:
+    from stoker._store import Database
+
+
+class _Group(click.Group, Command):
+    command_class = Command
+
+
+@click.group(cls=_Group, epilog="stoker account list --dir project")
+def account() -> None:
+    """List, add, invite and block a project's volunteers."""
+
+
+@account.command("list", epilog="stoker account list --dir project")
+@dir_option
+@json_option
+def list_(folder: Path, as_json: bool) -> None:
+    """List the accounts."""
+    from stoker._store import accounts
+
+    with _database(folder) as db:
+        members = accounts.members(db)
+    if as_json:
+        say_json([member._asdict() for member in members])
+        return
+    rows = [(m.id, m.name, m.email or "-", _day(m.created_at), "blocked" if m.blocked else "") for m in members]
+    say_table([("#", "NAME", "E-MAIL", "JOINED", ""), *rows] if rows else [("There is no account yet.",)])
+
+
+@account.command(epilog="stoker account add 'Lab cluster' --dir project")
+@click.argument("name", callback=read_with(read_name))
+@dir_option
+@json_option
+def add(name: str, folder: Path, as_json: bool) -> None:
+    """Make an account that has no password, and print its key. The key cannot be shown again."""
+    from stoker._server import joining
+    from stoker._store import accounts, get_setting
+
+    with _database(folder) as db, db.transaction():
+        number, url = accounts.create(db, name, key := accounts.new_key()), get_setting(db, "public_url")
+    weak_key = accounts.weak_key(number, key)
+    if as_json:
+        say_json({"id": number, "name": name, "key": key, "weak_key": weak_key})
+        return
+    say(f"Account {number}, {name}, has the key {key}. Attach with one of:")
+    say("\n".join(f"  {line}" for line in joining.attach_lines(url or "URL", key)))
+    say(f"Its weak key, which can work but not change the account, is {weak_key}.")
+
+
+@account.command(epilog="stoker account invite --dir project")
+@click.option("--renew", is_flag=True, help="Replace the code that the server prints, which anyone may use.")
+@dir_option
+@json_option
+def invite(renew: bool, folder: Path, as_json: bool) -> None:
+    """Print an invitation code that is good for one account."""
+    from stoker._store import accounts, get_setting
+
+    with _database(folder) as db, db.transaction():
+        code = accounts.standing_code(db, renew=True) if renew else accounts.invite(db)
+        url = get_setting(db, "public_url")
+    link = url and f"{url}?invite_code={code}"
+    if as_json:
+        say_json({"code": code, "link": link})
+    else:
+        use = "replaces the one that the server printed" if renew else "is good for one account"
+        say(f"The code {code} {use}." + (f" Send this link:\n  {link}" if link else ""))
+
+
+@account.command(epilog="stoker account block 7 --dir project")
+@click.argument("number", type=click.IntRange(1, 2**62))
+@click.option("--undo", is_flag=True, help="Let it in again.")
+@dir_option
+def block(number: int, undo: bool, folder: Path) -> None:
+    """Refuse an account's keys and password. The tasks that it holds go to others at their deadlines."""
+    from stoker._store import accounts
+
+    with _database(folder) as db:
+        if not accounts.set_blocked(db, number, not undo):
+            raise InputError(f"There is no account {number}. See `stoker account list`.")
+    say(f"Account {number} is {'no longer ' if undo else ''}blocked.")
+
+
+@contextlib.contextmanager
+def _database(folder: Path) -> Iterator[Database]:
+    from stoker._store import Layout, Site
+
+    if not (layout := Layout(folder)).has_project():
+        raise InputError(f"There is no project in {layout.root}. Name its folder with --dir, or start `stoker server`.")
+    with Site.open(layout).connect() as db:
+        yield db
+
+
+def _day(when: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(when))

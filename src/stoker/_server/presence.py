@@ -1,0 +1,67 @@
+"""Whether a project is being served.
+
+On SQLite its one server holds a lock, and a `stoker run` may not be there too. On PostgreSQL there may be many, on
+many machines, so each leaves a mark in the database and keeps it fresh.
+"""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator
+
+from stoker._model.errors import InputError, StateError
+from stoker._store import Database, Layout, Site, Store, set_setting
+from stoker._system.files import Lock, is_locked
+
+_FRESH_S = 30
+_MARKS = "FROM setting WHERE name LIKE 'server %'"
+
+
+@contextlib.contextmanager
+def alone(site: Site) -> Iterator[None]:
+    if site.database_url:
+        yield
+        return
+    layout = site.layout
+    try:
+        lock = Lock(layout.server_lock)
+    except BlockingIOError:
+        raise InputError(
+            f"Another `stoker server` is already running in {layout.root}. Give this one another --dir. Several servers"
+            " for one project need PostgreSQL (--db)."
+        ) from None
+    try:
+        if is_locked(layout.lock):
+            raise InputError(f"A `stoker run` is running in {layout.root}. Wait for it to end, or use another --dir.")
+        yield
+    finally:
+        lock.release()
+
+
+async def keep_mark(store: Store) -> None:
+    """Until it is cancelled."""
+    mark = f"server {secrets.token_hex(8)}"
+
+    def refresh(db: Database) -> None:
+        db.lock("servers")
+        db.execute(f"DELETE {_MARKS} AND value < ?", (_stamp(-_FRESH_S),))
+        set_setting(db, mark, _stamp())
+
+    try:
+        while True:
+            with contextlib.suppress(StateError):
+                await store.write(refresh)
+            await asyncio.sleep(_FRESH_S / 3)
+    finally:
+        with contextlib.suppress(StateError):
+            await store.write(lambda db: db.execute("DELETE FROM setting WHERE name = ?", (mark,)))
+
+
+def is_served(layout: Layout, db: Database) -> bool:
+    marked = db.execute(f"SELECT 1 {_MARKS} AND value >= ?", (_stamp(-_FRESH_S),)).fetchone()
+    return marked is not None or is_locked(layout.server_lock)
+
+
+def _stamp(offset_s: float = 0) -> str:
+    return f"{time.time() + offset_s:012.0f}"
