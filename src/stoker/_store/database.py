@@ -17,7 +17,7 @@ Row = tuple[Any, ...]
 Values = Sequence[object]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_INT64 = range(-(1 << 63), 1 << 63)
+_LIMIT = 1 << 63
 
 
 class ConstraintError(StateError):
@@ -131,16 +131,21 @@ class Database(abc.ABC):
             self._depth -= 1
 
 
-def storable(values: Values) -> list[object]:
+def storable(values: Values) -> Values:
     """The values as both engines can hold them: U+FFFD for NUL and half a surrogate pair, NULL for NaN."""
-    return [
-        value if type(value) is str and value.isascii() and "\0" not in value else _storable(value) for value in values
-    ]
+    for value in values:  # the usual row is passed on as it is, since a submit has a great many
+        if type(value) is str:
+            if value.isascii() and "\0" not in value:
+                continue
+        elif value is None or type(value) is bytes or (type(value) is int and -_LIMIT <= value < _LIMIT):
+            continue
+        return [_storable(value) for value in values]
+    return values
 
 
 def _storable(value: object) -> object:
     if isinstance(value, int):
-        if int(value) not in _INT64:
+        if not -_LIMIT <= value < _LIMIT:
             raise ConstraintError("A number is too large to store: it needs more than 64 bits.")
         return int(value)
     if isinstance(value, str):
