@@ -49,6 +49,8 @@ class World:
         self.done = []
         self.failed = {}
         self.changes = []
+        self.commands = []
+        self.calls = {}  # under way, by project
         self.wake_at = None
         self.send(e.MachineChanged(self.machine), e.PreferencesChanged(self.preferences), self.reading())
 
@@ -66,8 +68,8 @@ class World:
         self.waiting |= dict.fromkeys(task.id for task in arrivals)
         self.send(e.TasksArrived(tuple(arrivals)))
 
-    def exit(self, *names, status=0):
-        events = [e.TaskExited(name, Exit(status, stopped=name in self.stopping)) for name in names]
+    def exit(self, *names, status=0, **more):
+        events = [e.TaskExited(name, Exit(status, stopped=name in self.stopping, **more)) for name in names]
         for name in names:
             del self.running[name]
             self.stopping.pop(name, None)
@@ -137,6 +139,7 @@ class World:
     def _apply(self, step):
         self.wake_at = step.wake_at
         self.changes += step.changes
+        self.commands += step.commands
         for change in step.changes:
             if isinstance(change, c.AttemptEnded):
                 self.outcomes.setdefault(change.task, []).append(str(change.outcome))
@@ -162,6 +165,9 @@ class World:
                     self.suspended.add(command.task)
                 case c.ResumeTask():
                     self.suspended.remove(command.task)
+                case c.ContactProject():
+                    assert command.project not in self.calls, "two calls to one project at once"
+                    self.calls[command.project] = command
                 case _:
                     self.unanswered.append(command)
 

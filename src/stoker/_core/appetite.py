@@ -45,7 +45,7 @@ class Appetites:
         idle_tasks, soon_tasks = self._pack(appetite, outlook, horizons, feeders)
         backlogs = {program: load for program, load in outlook.backlogs.items() if program.account is account}
         appetite.tasks = sum(load.tasks for load in backlogs.values())
-        needed = idle_tasks if any(load.waiting for load in backlogs.values()) else soon_tasks
+        needed = soon_tasks if sum(load.waiting for load in backlogs.values()) < appetite.at_once else idle_tasks
         limit(appetite, outlook, backlogs, needed, horizons[-1])
         return appetite
 

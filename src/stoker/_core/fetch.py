@@ -123,7 +123,7 @@ class Fetcher:
         orders: dict[Account, Order],
     ) -> None:
         waits = {appetite: _wait_s(now, appetite.account, resource) for appetite in appetites}
-        in_time = [appetite for appetite in appetites if appetite.due and waits[appetite] <= appetite.dry_s]
+        in_time = [appetite for appetite in appetites if waits[appetite] <= appetite.dry_s]
         regular = [appetite for appetite in in_time if appetite.account.project.share > 0]
         coming = any(
             appetite.most and appetite.wants[SOON].tasks and waits[appetite] <= max(appetite.dry_s, SLOW_CALL_S)
@@ -132,7 +132,7 @@ class Fetcher:
         )
         soon = _share_out(now, regular if coming else in_time, SOON, queued)
         least = _share_out(
-            now, [each for each in regular if each.due > each.most or _worth_a_call(each)], LEAST, queued
+            now, [each for each in regular if each.due > each.safe or _worth_a_call(each)], LEAST, queued
         )
         whole = _share_out(now, regular, WHOLE_BUFFER, queued)
         for appetite in appetites:
@@ -183,7 +183,7 @@ def _worth_a_call(appetite: Appetite) -> bool:
 
 
 def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Account, float]) -> dict[Appetite, int]:
-    appetites = [appetite for appetite in appetites if appetite.wants[tier].tasks]
+    appetites = [appetite for appetite in appetites if appetite.wants[tier].tasks and (appetite.most or appetite.due)]
     work_s = max((appetite.wants[tier].work_s for appetite in appetites), default=0.0)
     devices = max((appetite.wants[tier].devices for appetite in appetites), default=0.0)
     parts: dict[Appetite, int] = {}
@@ -205,7 +205,7 @@ def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Ac
             parts[appetite] = parts.get(appetite, 0) + handful
             work_s, devices = work_s - handful * appetite.task_s, devices - handful * appetite.width
             heappush(bids, bid(number))
-    return {appetite: min(tasks, appetite.most) for appetite, tasks in parts.items() if appetite.most}
+    return parts if tier == SOON else {each: min(tasks, each.safe) for each, tasks in parts.items() if each.safe}
 
 
 def _why_not(now: float, appetite: Appetite, resource: Resource, tasks: int) -> r.Reason:

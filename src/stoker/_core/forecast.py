@@ -285,6 +285,8 @@ class _Play:
         end, left_s, work_s = at + seconds, entry.deadline - self._now, seconds * width * outlook.fraction
         heappush(self._ends, (end, entry.arrival, takes))
         stream.work_s += work_s
+        if not at:
+            outlook.running.append((left_s, end, width))
         step = int(left_s // DUE_STEP_S)
         outlook.due[step] = outlook.due.get(step, 0.0) + work_s
         if end * RISK + stream.blocked_s + self._guard_s > left_s:

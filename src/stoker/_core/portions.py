@@ -52,13 +52,19 @@ class Appetite:
     cards: dict[Card, None] = field(default_factory=dict)  # those with gaps
     tasks: int = 0  # that it has here
     most: int = 0
-    due: int = 0  # the same once its estimates are borne out, which is what other projects leave for it
+    safe: int = 0  # the same, leaving out what only an idle device would justify
+    due: int = 0  # that, once its estimates are borne out: what other projects leave for it
     limit: r.Reason = field(default_factory=r.BufferFull)  # what sets that
     cramped: int = 0  # if its deadlines are too short for the buffer, the tasks that they allow
     task_s: float = 0.0  # the work in a typical task
     server_s: float = 0.0  # the same as the server sees it; 0 if it has sent none yet
     width: float = 1.0
     weight: float = 0.0  # of a whole device
+
+    @property
+    def at_once(self) -> int:
+        """How many of its tasks could run together."""
+        return ceil(max(offer.devices for offer in self.offers) / self.width)
 
 
 def limit(appetite: Appetite, outlook: Outlook, backlogs: dict[Program, Backlog], needed: int, buffer_s: float) -> None:
@@ -80,11 +86,12 @@ def limit(appetite: Appetite, outlook: Outlook, backlogs: dict[Program, Backlog]
     most, appetite.limit = min(limits, key=lambda pair: max(0, pair[0]))
     if sum(load.tasks for load in stranded) >= RECENT_TASKS or _piles_up(offers, outlook):
         needed = 0
-    appetite.most = max(0, int(most), min(needed, room))
+    appetite.safe = max(0, int(most))
+    appetite.most = max(appetite.safe, min(needed, room))
     lasting = [count for count, why in limits if not (isinstance(why, r.Untested) and appetite.server_s)]
-    appetite.due = max(appetite.most, int(min(lasting)))
+    appetite.due = max(0, int(min(lasting)))
     if any(offer.program.failing for offer in offers) or all(offer.program.light for offer in offers):
-        appetite.most = appetite.due = min(1, appetite.most)
+        appetite.most = appetite.safe = appetite.due = min(1, appetite.most)
         appetite.cramped = 0
 
 
@@ -93,8 +100,7 @@ def _trusted(appetite: Appetite) -> float:
         return 1
     known = [offer.program.estimates for offer in appetite.offers]
     evidence = sum(estimates.successes + bool(estimates.glimpses) for estimates in known)
-    at_once = ceil(max(offer.devices for offer in appetite.offers) / appetite.width)
-    return MOST_TASKS if evidence >= BORNE_OUT else at_once * evidence + 1 - appetite.tasks
+    return MOST_TASKS if evidence >= BORNE_OUT else appetite.at_once * evidence + 1 - appetite.tasks
 
 
 class _Deadlines:
