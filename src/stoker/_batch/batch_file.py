@@ -1,20 +1,22 @@
 """BATCH.toml."""
 
 import itertools
+import os
 from pathlib import Path
 
-from stoker._batch import needs, placeholders, quantities, sweep
+from stoker._batch import native, needs, placeholders, plan_classes, policy, quantities, sweep
 from stoker._batch.files import Files, is_outside
 from stoker._batch.jobs import Jobs, read_jobs
 from stoker._batch.names import batch_name, check_name
 from stoker._batch.needs import Needs
 from stoker._batch.plan import Plan
+from stoker._batch.serving import Serving
 from stoker._batch.toml import Table
-from stoker._batch.variants import check_runnable, programs, read_command
+from stoker._batch.variants import Command, programs, read_command, why_not_here
 from stoker._model.errors import InputError
 
-_TOP = ("name", "files", "outputs", "retries", "timeout", "variant", "jobs")
-_VARIANT = ("name", "command", *needs.READERS)
+_TOP = ("name", "files", "outputs", "retries", "timeout", "variant", "jobs", *policy.KEYS, *plan_classes.TOP_KEYS)
+_VARIANT = ("name", "command", *needs.READERS, "files", *native.KEYS, *plan_classes.VARIANT_KEYS)
 _JOBS = ("grid", "table", "each_file")
 _BELONGS = {
     **dict.fromkeys(_VARIANT, "into a [[variant]]"),
@@ -23,43 +25,56 @@ _BELONGS = {
 }
 
 
-def from_file(path: Path, flags: Needs) -> Plan:
+def from_file(path: Path, flags: Needs, *, served: bool = False) -> Plan:
+    """Its jobs have the same keys whether it is served or not."""
     top, base = _top(path), path.absolute().parent
     variants, outputs = _variants(top), _outputs(top)
-    commands = tuple(map(read_command, variants))
-    jobs = _jobs(top, base, placeholders.names_in(itertools.chain(*commands, outputs or ())))
+    commands = dict(zip(variants, map(read_command, variants), strict=True))
+    jobs = _jobs(top, base, placeholders.names_in(itertools.chain(*commands.values(), outputs or ())))
     with top.blaming("jobs"):
         drafts = sweep.combine(jobs.axes)
     with top.blaming("outputs"):
         placeholders.check_names(outputs or (), jobs.axes)
-    files = Files(base, own=[path.absolute(), *jobs.tables])
+    own = [path.absolute(), *jobs.tables]
+    serving, files = Serving(top, commands, base, own, served), Files(base, own)
     with top.blaming("files"):
         for pattern in top.texts("files"):
             files.add(pattern)
-    warnings, in_slot = list(jobs.warnings), []
-    for variant, command in zip(variants, commands, strict=True):
+    warnings, in_slot = list(jobs.warnings), {}
+    for variant, command in commands.items():
         with variant.blaming("command"):
             placeholders.check_command(command, jobs.axes)
-            in_slot.append(files.carry_scripts(command))
-        for name in sorted(set(files.left_behind(in_slot[-1][1:])).difference(outputs or (), jobs.inputs)):
-            warnings.append(str(variant.error("command", f"if the job reads `{name}`, list it in files")))
+            in_slot[variant] = command if serving.extras[variant].native else files.carry_scripts(command)
+        warnings += _left_behind(variant, in_slot[variant], files, {*(outputs or ()), *jobs.inputs}, serving)
     with top.blaming("files"):
         files.check_beside(jobs.inputs)
-    warnings += check_runnable(variants, commands, base)
+    used = serving.variants(files)
+    if not served:
+        warnings += why_not_here({variant: commands[variant] for variant in used}, base)
+    chosen = programs(top, {variant: in_slot[variant] for variant in used}, flags)
     return Plan(
         name=_name(top),
-        programs=programs(top, variants, in_slot, flags),
-        commands=commands,
+        programs=tuple(chosen.values()),
+        commands=tuple(commands.values()),
         drafts=drafts,
         base=base,
         in_place=False,
         files=files.sources,
         inputs=jobs.inputs,
-        scripts=tuple(files.left_in_place),
+        scripts=(*files.left_in_place, *(os.path.relpath(path, base) for path in serving.native_files)),
         outputs=outputs,
-        retries=top.get("retries", quantities.whole) or 0,
-        warnings=tuple(warnings),
+        retries=top.get("retries", quantities.whole),
+        warnings=(*warnings, *serving.warnings),
+        policy=serving.policy,
+        extras={program.variant.id: serving.extras[variant] for variant, program in chosen.items()},
+        code=serving.functions.sources,
     )
+
+
+def _left_behind(variant: Table, command: Command, files: Files, expected: set[str], serving: Serving) -> list[str]:
+    app = serving.extras[variant].native
+    names = set(files.left_behind(command[1:])).difference(expected, app.files if app else ())
+    return [str(variant.error("command", f"if the job reads `{name}`, list it in files")) for name in sorted(names)]
 
 
 def name_in_file(path: Path) -> str:

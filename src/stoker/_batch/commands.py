@@ -1,11 +1,13 @@
-"""Batches that run in the current directory: a list of shell lines, or one command over a grid."""
+"""Batches without a batch file: a list of shell lines, or one command over a grid."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stoker._batch import needs, placeholders, sweep
 from stoker._batch.command_list import read_commands
+from stoker._batch.files import Files
 from stoker._batch.names import batch_name
 from stoker._batch.needs import Needs
 from stoker._batch.plan import Draft, Plan
@@ -14,6 +16,7 @@ from stoker._batch.scripts import Scripts, any_script_name, named_by
 from stoker._model.batch import Program
 from stoker._model.errors import InputError
 from stoker._model.template import fill
+from stoker._wording.text import listing
 
 
 def from_lines(path: Path, flags: Needs) -> Plan:
@@ -34,15 +37,10 @@ def from_lines(path: Path, flags: Needs) -> Plan:
 
 def from_grid(each: Sequence[str], command: Sequence[str], flags: Needs) -> Plan:
     program, base = _program(tuple(command), flags), Path.cwd()
-    axes = [_axis(text) for text in each]
-    try:
-        drafts = sweep.combine(axes)
-        placeholders.check_command(command, axes)
-    except ValueError as error:
-        raise InputError(f"--each: {error}" if each else str(error)) from None
+    axes, drafts, warnings = _grid(each, command)
     if problem := why_unrunnable(command, base):
         raise InputError(problem)
-    scripts, used = Scripts(base).in_command(command), placeholders.names_in(command)
+    scripts = Scripts(base).in_command(command)
     return Plan(
         name=batch_name(Path(scripts[0] if scripts else command[0]).stem),
         programs=(program,),
@@ -50,8 +48,44 @@ def from_grid(each: Sequence[str], command: Sequence[str], flags: Needs) -> Plan
         drafts=_with_scripts(drafts, command, _choosers(command, axes), base),
         base=base,
         in_place=True,
-        warnings=tuple(f"--each: {why}" for axis in axes if (why := placeholders.why_unused(axis, used))),
+        warnings=tuple(warnings),
     )
+
+
+def from_command(each: Sequence[str], command: Sequence[str], flags: Needs) -> Plan:
+    """For other machines: each job has a folder of its own, which holds the scripts that the command names."""
+    axes, drafts, warnings = _grid(each, command)
+    files = Files(Path.cwd(), own=())
+    try:
+        in_slot = files.carry_scripts(tuple(command))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if "/" in command[0] and not os.path.isabs(command[0]) and (problem := why_unrunnable(command, files.base)):
+        raise InputError(problem)
+    typed = {*in_slot[1:], *(value for axis in axes for row in axis.rows for value in row)}
+    if stays := listing([f"`{name}`" for name in sorted(files.left_behind(typed))]):
+        warnings.append(f"hosts will not get {stays}. To send data, write a batch file with `files` or `each_file`")
+    return Plan(
+        name=batch_name(Path(next(iter(files.sources), command[0])).stem),
+        programs=(_program(in_slot, flags),),
+        commands=(tuple(command),),
+        drafts=drafts,
+        base=files.base,
+        in_place=False,
+        files=files.sources,
+        scripts=tuple(files.left_in_place),
+        warnings=tuple(warnings),
+    )
+
+
+def _grid(each: Sequence[str], command: Sequence[str]) -> tuple[list[sweep.Axis], Iterator[Draft], list[str]]:
+    axes, used = [_axis(text) for text in each], placeholders.names_in(command)
+    try:
+        drafts = sweep.combine(axes)
+        placeholders.check_command(command, axes)
+    except ValueError as error:
+        raise InputError(f"--each: {error}" if each else str(error)) from None
+    return axes, drafts, [f"--each: {why}" for axis in axes if (why := placeholders.why_unused(axis, used))]
 
 
 def _program(command: tuple[str, ...], flags: Needs) -> Program:

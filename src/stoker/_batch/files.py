@@ -19,29 +19,29 @@ class Files:
         """A folder or a pattern does not bring the batch's `own` files: any edit of them would make every job new."""
         self.sources: dict[str, Path] = {}  # by name in the job's folder
         self.left_in_place: list[str] = []
-        self._base = base
+        self.base = base
         self._own = {os.path.normpath(path) for path in own}
         self._moved: dict[str, str] = {}
 
     def add(self, pattern: str) -> None:
-        found = _matches(pattern, self._base) if pattern else []
+        found = _matches(pattern, self.base) if pattern else []
         if not found and placeholders(pattern):
             raise ValueError(f"`{pattern}` holds a placeholder, but these files go with every job. Use each_file")
         if not found:
-            raise ValueError(no_such_file(pattern, self._base))
+            raise ValueError(no_such_file(pattern, self.base))
         for match in found:
-            name, source = _name_in_slot(match), self._base / match
+            name, source = _name_in_slot(match), self.base / match
             if is_outside(match) and not os.path.isabs(match):
                 self._moved[match] = f"./{name}"
             for path in _files_under(source):
-                if path == self._base / pattern or os.path.normpath(path) not in self._own:
+                if path == self.base / pattern or os.path.normpath(path) not in self._own:
                     inner = os.path.normpath(name / path.relative_to(source))
                     self._check_free(inner, path)
                     self.sources[inner] = path
 
     def carry_scripts(self, command: tuple[str, ...]) -> tuple[str, ...]:
         """Add the scripts that the command names, and point it at where its files will be."""
-        for script in Scripts(self._base).in_command(command):
+        for script in Scripts(self.base).in_command(command):
             if os.path.isabs(script):
                 self.left_in_place.append(script)
             elif is_outside(script) and script not in command:
@@ -53,14 +53,14 @@ class Files:
 
     def _in_slot(self, word: str) -> str:
         if "/" in word and is_interpreter(word) and os.path.normpath(word) not in self.sources:
-            path = self._base / word  # as in .venv/bin/python, which works only where it lies
+            path = self.base / word  # as in .venv/bin/python, which works only where it lies
             return str(path) if os.path.isfile(path) else word
         return self._moved.get(word, word)
 
     def left_behind(self, command: Collection[str]) -> Iterator[str]:
         """The words that name a file here, which the job will not find in its folder."""
         for word in command:
-            is_here = not os.path.isabs(word) and os.path.isfile(self._base / word)
+            is_here = not os.path.isabs(word) and os.path.isfile(self.base / word)
             if is_here and os.path.normpath(word) not in self.sources:
                 yield word
 

@@ -12,6 +12,9 @@ import msgspec
 from stoker._batch.names import safe_name
 from stoker._model.batch import Batch, File, NewJob, Program, Work
 from stoker._model.errors import InputError
+from stoker._model.plans import PlanClass
+from stoker._model.release import Blob, Policy
+from stoker._model.work import VariantId
 
 Digest = Callable[[Path, os.stat_result], str]
 
@@ -27,6 +30,26 @@ class Draft(msgspec.Struct, frozen=True):
     scripts: tuple[str, ...] = ()  # which it runs where they lie
 
 
+@dataclass(frozen=True)
+class Native:
+    """A BOINC app, which a client starts itself."""
+
+    platforms: tuple[str, ...]
+    program: str  # one of the files
+    files: dict[str, Path]  # by name in the task's folder
+    api_version: str | None  # as stated
+    device_argument: bool
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What only a project needs to know of a variant."""
+
+    where: str = ""  # the start of a message about it
+    plan_class: PlanClass | None = None
+    native: Native | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     name: str
@@ -37,10 +60,13 @@ class Plan:
     in_place: bool  # jobs run in `base`, not in folders of their own
     files: dict[str, Path] = field(default_factory=dict)  # of every job, by their names in its folder
     inputs: dict[str, Path] = field(default_factory=dict)  # likewise; a job gets the one in its parameter `file`
-    scripts: tuple[str, ...] = ()  # which every job runs where they lie
+    scripts: tuple[str, ...] = ()  # which every job runs where they lie, and the files of native apps
     outputs: tuple[str, ...] | None = None
-    retries: int = 0
+    retries: int | None = None  # a run and a project differ in their default
     warnings: tuple[str, ...] = ()
+    policy: Policy = field(default_factory=Policy)
+    extras: dict[VariantId, Extras] = field(default_factory=dict)
+    code: dict[Blob, Path] = field(default_factory=dict)  # of the functions in its policy and plan classes
 
     def resolve(self, digest: Digest, state_dir: Path) -> tuple[Batch, Iterator[NewJob]]:
         files = tuple(_file(name, path, digest) for name, path in sorted(self.files.items()))
@@ -50,7 +76,7 @@ class Plan:
             cwd=str(self.base) if self.in_place else None,
             files=files,
             outputs=self.outputs,
-            retries=self.retries,
+            retries=self.retries or 0,
         )
         _encode(batch)  # refuses text that the store could not keep
         # Relative to the state, so that moving the two together changes nothing.

@@ -41,12 +41,6 @@ def _capability(text: str) -> Number:
     return capability[:1] if text.strip().isdecimal() else capability
 
 
-def _flag(text: str) -> bool:
-    if text.strip().lower() not in ("true", "false"):
-        raise ValueError("write true or false")
-    return text.strip().lower() == "true"
-
-
 def _api(text: str) -> str:
     api, known = text.strip().lower().replace("hip", "rocm"), (*APIS, "cal", "metal")
     if api not in known:
@@ -62,7 +56,9 @@ def _gpus(text: str) -> float:
 
 _READERS: dict[str, Callable[[str], object]] = {
     **{
-        field: {bool: _flag, tuple: _number, float: positive, int: quantities.whole}.get(type(default), pattern)
+        field: {bool: quantities.flag, tuple: _number, float: positive, int: quantities.whole}.get(
+            type(default), pattern
+        )
         for field in PlanClass.__struct_fields__
         for default in [getattr(_PLAIN, field)]
     },
@@ -105,6 +101,8 @@ def read_plan_class(
             values[field] = table.get(key, function if field == "hook" else _READERS[field])
     # A class that is changed is another class, and must not pass under the name of the first.
     plan = replace(plan or _PLAIN, **{"name": ""} | values)
+    if values.get("gpus") == 1 and not plan.gpu_type:
+        raise table.error("gpus", "move it above [variant.plan], or name a gpu_type")
     with variant.blaming("plan"):
         check(plan)
     return plan

@@ -16,7 +16,7 @@ _POSIX_CLASSES = {
     "upper": "A-Z",
     "xdigit": "0-9A-Fa-f",
 }
-_MOST_REPEATS = 3  # of those with no end, such as `.*`: each multiplies the time that a match can take by 255
+_MOST_GAPS = 2  # each multiplies the time that a match can take by the length of the text
 
 
 def name(text: str) -> str:
@@ -52,12 +52,10 @@ def pattern(text: str) -> str:
     except (re.error, Warning, OverflowError) as error:
         raise ValueError(f"it is not a regular expression: {error}") from None
     bare = re.sub(r"\\.|\[\^?]?(?:\\.|[^]\\])*]", "x", text)
-    if re.search(r"\)[*+{]", bare):
-        raise ValueError("a group that repeats can take hours to match. Repeat single characters, as in [0-9.]+")
-    if len(re.findall(r"[*+{]", bare)) > _MOST_REPEATS:
-        raise ValueError(
-            f"use * + or {{}} at most {_MOST_REPEATS} times. It matches anywhere, so needs no .* at its ends"
-        )
+    if re.search(r"[*+}][^()]*\)[*+{]", bare):
+        raise ValueError("a repeat inside a repeat can take hours to match. Repeat single characters, as in [0-9.]+")
+    if any(len(re.findall(r"\.[*+](?!\)*$)", branch)) > _MOST_GAPS for branch in bare.split("|")):
+        raise ValueError(f"use .* at most {_MOST_GAPS} times. It matches anywhere, so it needs none at its ends")
     return text
 
 

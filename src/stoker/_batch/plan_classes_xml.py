@@ -16,9 +16,10 @@ from stoker._model.errors import InputError
 from stoker._model.plans import Number, PlanClass
 
 _MIB = 1 << 20
+_LEAST_FRACTION = 1e-6  # in place of 0, which in this one field is a figure
 _GPU_TYPES = {"ati": "amd", "apple": "apple_gpu", "intel_gpu": "intel"}
 _IDLE = (
-    *("gpu_type_regex", "gpu_utilization_tag", "need_ati_libs", "need_amd_libs", "min_cal_target", "max_cal_target"),
+    *("gpu_utilization_tag", "need_ati_libs", "need_amd_libs", "min_cal_target", "max_cal_target"),
     *("min_boinc_wsl_distro_version", "project_prefs_tag", "project_prefs_regex", "project_prefs_default_true"),
     *("user_id", "min_wu_id", "max_wu_id", "min_batch", "max_batch", "infeasible_random"),
 )
@@ -64,6 +65,10 @@ def _megabytes(text: str) -> int:
     return int(positive(text) * _MIB)
 
 
+def _one_type(text: str) -> str:
+    raise ValueError("a class is for one resource. Write a class with a <gpu_type> for each")
+
+
 def _range(tag: str, field: str, read: Callable[[str], object]) -> dict[str, tuple[str, Callable[[str], object]]]:
     return {f"{end}_{tag}": (f"{end}_{field}", read) for end in ("min", "max")}
 
@@ -88,6 +93,7 @@ _TAGS: dict[str, tuple[str, Callable[[str], object]]] = {
     "projected_flops_scale": ("speed_scale", positive),
     "gpu_type": ("gpu_type", lambda text: _GPU_TYPES.get(text.lower(), name(text).lower())),
     **dict.fromkeys(("cuda", "opencl", "cal"), ("api", _flag)),
+    "gpu_type_regex": ("gpu_type", _one_type),
     "ngpus": ("gpus", lambda text: 0.0 if text.startswith("-") and positive(text[1:]) else positive(text)),
     "gpu_ram_used_mb": ("vram_bytes", _megabytes),
     "min_gpu_ram_mb": ("min_vram_bytes", _megabytes),
@@ -147,6 +153,8 @@ def _read_class(path: Path, element: Element, warnings: list[str]) -> PlanClass:
             continue
         field, read = _TAGS[child.tag]
         if read is not pattern and re.fullmatch(r"0+(\.0*)?", child.text):
+            if field == "cpu_fraction":
+                values[field] = _LEAST_FRACTION
             continue
         try:
             value = read(child.text)

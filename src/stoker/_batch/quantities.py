@@ -44,6 +44,12 @@ def whole(text: str) -> int:
     return int(text)
 
 
+def flag(text: str) -> bool:
+    if text.strip().lower() not in ("true", "false"):
+        raise ValueError("write true or false")
+    return text.strip().lower() == "true"
+
+
 def size(text: str) -> int:
     """K, M, G and T are powers of 1024, with or without B or iB, as on the label of a memory module."""
     match = re.fullmatch(rf"({_NUMBER})(?:([kmgt])i?)?(b?)", _squeezed(text))

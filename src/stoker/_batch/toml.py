@@ -52,12 +52,12 @@ class Table:
                 raise self.error(typed, "it is given twice. Keep one")
             if key not in known:
                 mend = f"move it {elsewhere[key]}" if key in elsewhere else did_you_mean(key, known)
-                raise InputError(f"{self._where(typed)}: unknown key `{typed}`; {mend}")
+                raise InputError(f"{self.where(typed)}: unknown key `{typed}`; {mend}")
             values[key] = value
         self.values = values
 
     def error(self, key: str, message: object) -> InputError:
-        return InputError(f"{self._where(key)}: {key}: {message}")
+        return InputError(f"{self.where(key)}: {key}: {message}")
 
     @contextlib.contextmanager
     def blaming(self, key: str) -> Iterator[None]:
@@ -102,7 +102,7 @@ class Table:
             raise self.error(key, "a batch has only one. Join them, or write a batch file for each")
         return tables[0] if tables else None
 
-    def _where(self, key: str) -> str:
+    def where(self, key: str) -> str:
         """tomllib keeps no positions, so the key is looked for in the text, within this table."""
         end = next((line for line in self._find(r"^\s*\[+[\w\s.-]+\]+\s*(#.*)?$") if line > self._line), None)
         lines = [line for line in self._find(_assignment(key)) if end is None or line < end]

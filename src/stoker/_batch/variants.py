@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from stoker._batch import needs
@@ -31,37 +31,37 @@ def read_command(variant: Table) -> Command:
     return tuple(words)
 
 
-def check_runnable(variants: Sequence[Table], commands: Sequence[Command], base: Path) -> list[str]:
+def why_not_here(commands: Mapping[Table, Command], base: Path) -> list[str]:
     """A variant may be meant for other machines, so it is an error only if none can start here. Returns warnings."""
     problems = [
         variant.error("command", problem)
-        for variant, command in zip(variants, commands, strict=True)
+        for variant, command in commands.items()
         if (problem := why_unrunnable(command, base))
     ]
-    if len(problems) == len(variants):
+    if len(problems) == len(commands):
         raise problems[0]
     return list(map(str, problems))
 
 
-def programs(top: Table, variants: Sequence[Table], commands: Sequence[Command], flags: Needs) -> tuple[Program, ...]:
+def programs(top: Table, commands: Mapping[Table, Command], flags: Needs) -> dict[Table, Program]:
     """Flags win over the file. If there are both kinds, GPU flags spare the CPU variants, and `--gpus 0` picks them."""
     timeout = top.get("timeout", needs.READERS["timeout"])
     stated = [
         {"timeout": timeout}
         | {key: variant.get(key, read) for key, read in needs.READERS.items() if key in variant.values}
-        for variant in variants
+        for variant in commands
     ]
     kinds = ["gpu" if needs.wants_gpu(own) else "cpu" for own in stated]
-    chosen: dict[str, Program] = {}
-    for number, (variant, command, own, kind) in enumerate(zip(variants, commands, stated, kinds, strict=True), 1):
+    chosen: dict[Table, Program] = {}
+    for number, (variant, own, kind) in enumerate(zip(commands, stated, kinds, strict=True), 1):
         if kind == "gpu" and "cpu" in kinds and flags.get("gpus") == 0:
             continue
         spared = needs.GPU_KEYS if kind == "cpu" and "gpu" in kinds else ()
         merged = own | {key: value for key, value in flags.items() if key not in spared}
         usual = "gpu" if needs.wants_gpu(merged) else "cpu"
         name = variant.get("name", check_name) or (usual if kinds.count(kind) == 1 else f"{usual}-{number}")
-        if name in chosen:
+        if any(other.variant.id == name for other in chosen.values()):
             raise variant.error("name", f"another variant is called `{name}`. Give each its own name")
         with variant.blaming("gpus" if needs.wants_gpu(merged) else "cpus"):
-            chosen[name] = Program(needs.variant(name, merged), command)
-    return tuple(chosen.values())
+            chosen[variant] = Program(needs.variant(name, merged), commands[variant])
+    return chosen

@@ -1,0 +1,79 @@
+"""What a batch file says for a project alone. A run reads it too, so that mistakes show early, and then ignores it.
+
+A batch is served either as native apps or through the launcher, since the outputs of its copies must compare. So if
+some variants are native, those are served, and the others are for a run.
+"""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from stoker._batch import plan_classes
+from stoker._batch.files import Files
+from stoker._batch.native import read_native
+from stoker._batch.plan import Extras
+from stoker._batch.policy import Functions, idle_keys, read_policy
+from stoker._batch.toml import Table
+from stoker._batch.variants import Command
+from stoker._wording.text import listing
+
+_MISSED_IN_A_RUN = ("quorum", "check", "on_accept", *plan_classes.VARIANT_KEYS)
+
+
+class Serving:
+    def __init__(
+        self, top: Table, commands: Mapping[Table, Command], base: Path, own: Collection[Path], served: bool
+    ) -> None:
+        self._top, self._served = top, served
+        self.functions = Functions(base, served)
+        self.policy = read_policy(top, self.functions)
+        imported, warnings = plan_classes.imported_plan_classes(top)
+        self.extras = {
+            variant: Extras(
+                f"{variant.where('command')}: ",
+                plan_classes.read_plan_class(variant, imported, self.functions.find),
+                read_native(variant, command[0], Files(base, own), warnings),
+            )
+            for variant, command in commands.items()
+        }
+        self.warnings = [*idle_keys(top, self.policy), *warnings] if served else []
+
+    @property
+    def native_files(self) -> list[Path]:
+        return [path for extras in self.extras.values() if extras.native for path in extras.native.files.values()]
+
+    def variants(self, files: Files) -> list[Table]:
+        """Those that will be used. Adds warnings about the others, and about `files`, which go with every job."""
+        native = [variant for variant, extras in self.extras.items() if extras.native]
+        plain = [variant for variant in self.extras if variant not in native]
+        if self._served:
+            self._check_sent(files)
+            for variant in plain if native else ():
+                self._warn(variant, "command", "it is for `stoker run` only: a batch with native apps serves no other")
+            return native or plain
+        why = "a native BOINC app needs a BOINC client"
+        if not plain:
+            raise native[0].error("platform", f"{why}. Use `stoker submit`, or add a variant without a platform")
+        for variant in native[:1]:
+            self._warn(variant, "platform", f"{why}, so `stoker run` skips each variant with a platform")
+        if missed := [
+            f"`{key}`" for key in _MISSED_IN_A_RUN if any(key in each.values for each in (self._top, *plain))
+        ]:
+            self.warnings.append(f"{self._top.path}: only a project acts on {listing(missed, 5)}; a run does not")
+        return plain
+
+    def _check_sent(self, files: Files) -> None:
+        code = set(map(os.path.realpath, self.functions.sources.values()))
+        for name, path in files.sources.items():
+            if code and os.path.realpath(path) in code:
+                words = (
+                    f"`{name}` goes to every host, so volunteers can read the functions that the server runs from it"
+                )
+                self._warn(self._top, "files", words)
+        for variant, extras in self.extras.items():
+            for name, path in extras.native.files.items() if extras.native else ():
+                with variant.blaming("files"):
+                    files.check_beside({name: path})
+
+    def _warn(self, table: Table, key: str, words: str) -> None:
+        self.warnings.append(str(table.error(key, words)))
