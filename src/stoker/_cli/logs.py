@@ -1,15 +1,21 @@
 """`stoker logs`"""
 
+from __future__ import annotations
+
 import codecs
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json
 from stoker._model.errors import InputError
+
+if TYPE_CHECKING:
+    from stoker._store import Job, Project
 
 
 @click.command(cls=Command, epilog="stoker logs lr=0.1,seed=2\nstoker logs 3 --follow")
@@ -18,7 +24,7 @@ from stoker._model.errors import InputError
 @click.option("--stderr", "only", flag_value="stderr", help="Only its standard error.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the attempt ends.")
 @click.option(
-    "--attempt", "number", type=click.IntRange(min=1), metavar="N", help="Which attempt.  [default: the last]"
+    "--attempt", "number", type=click.IntRange(min=1), metavar="N", help="[default: the accepted one, or the last]"
 )
 @batch_option
 @dir_option
@@ -28,39 +34,70 @@ def logs(
 ) -> None:
     """Print what a job wrote to stdout, and then to stderr.
 
-    JOB is its name, a part of its name, or its number.
+    JOB is its name, a part of its name, or its number. From a volunteer's host comes one text, when the task is
+    reported.
     """
     from stoker._local import history
     from stoker._store import Layout, Project
-    from stoker._system.files import is_locked
 
     if follow and as_json:
         raise InputError("--follow prints as the job runs, so it cannot go with --json.")
     if is_client(folder):
         _say_app_log(folder, name, only == "stdout", follow, as_json)
         return
-    layout = Layout(folder)
-    with Project.open(layout) as project:
+    with Project.open(Layout(folder)) as project:
         job = history.find_job(project, history.find_batch(project, batch), name)
-        while not (attempts := project.attempts(job.id)) and follow and is_locked(layout.lock):
+        while not (attempts := project.attempts(job.id)) and follow and _is_worked_on(project):
             time.sleep(0.2)
         if attempts and number and number > len(attempts):
             raise InputError(f"{job.name} has no attempt {number}. Its last is {len(attempts)}.")
-        number = number or len(attempts)
-        paths = dict(zip(("stdout", "stderr"), layout.logs(attempts[number - 1].id), strict=True)) if attempts else {}
-        paths = {stream: path for stream, path in paths.items() if only in (None, stream)}
-        if as_json:
-            texts = {
-                stream: path.read_bytes().decode(errors="replace") for stream, path in paths.items() if path.exists()
-            }
-            say_json({"job": job.name, "attempt": number if attempts else None, "stdout": "", "stderr": ""} | texts)
+        if not attempts and as_json:
+            say_json({"job": job.name, "attempt": None, "stdout": "", "stderr": ""})
         elif not attempts:
             say(f"{job.name} has not started yet.", err=True)
         else:
-            _copy(
-                list(paths.values()),
-                lambda: follow and is_locked(layout.lock) and not project.attempts(job.id)[number - 1].outcome,
-            )
+            number = number or attempts.index(history.telling(attempts)) + 1
+            (_say_report if attempts[number - 1].host else _say_files)(project, job, number, only, follow, as_json)
+
+
+def _is_worked_on(project: Project) -> bool:
+    from stoker._server.presence import is_served
+    from stoker._system.files import is_locked
+
+    return is_locked(project.layout.lock) or is_served(project.layout, project.db)
+
+
+def _say_files(project: Project, job: Job, number: int, only: str | None, follow: bool, as_json: bool) -> None:
+    from stoker._system.files import is_locked
+
+    layout = project.layout
+    paths = dict(zip(("stdout", "stderr"), layout.logs(project.attempts(job.id)[number - 1].id), strict=True))
+    paths = {stream: path for stream, path in paths.items() if only in (None, stream)}
+    if as_json:
+        texts = {stream: path.read_bytes().decode(errors="replace") for stream, path in paths.items() if path.exists()}
+        say_json({"job": job.name, "attempt": number, "stdout": "", "stderr": ""} | texts)
+    else:
+        _copy(
+            list(paths.values()),
+            lambda: follow and is_locked(layout.lock) and not project.attempts(job.id)[number - 1].outcome,
+        )
+
+
+def _say_report(project: Project, job: Job, number: int, only: str | None, follow: bool, as_json: bool) -> None:
+    """A stranger's text, so not even a pipe gets its control sequences."""
+    from stoker._store.served import task_stderr
+
+    if only == "stdout":
+        raise InputError("A host reports one text, with the end of a command's stdout in it. Leave out --stdout.")
+    while not (attempt := project.attempts(job.id)[number - 1]).ended_at and follow and _is_worked_on(project):
+        time.sleep(0.5)
+    text = task_stderr(project.db, attempt.id) or ""
+    if as_json:
+        say_json({"job": job.name, "attempt": number, "stdout": "", "stderr": text})
+    elif text:
+        say(text)
+    else:
+        say(f"{job.name} has {'no' if attempt.ended_at else 'as yet no'} text from {attempt.place}.", err=True)
 
 
 def _say_app_log(folder: Path, text: str, stdout_only: bool, follow: bool, as_json: bool) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @dir_option
 @json_option
 def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> None:
-    """Show the progress of a batch or a client, and what runs where."""
+    """Show the progress of a batch, a server or a client, and what runs where."""
     if is_client(folder):
         from stoker._cli import volunteer
 
@@ -29,9 +29,8 @@ def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> N
     from stoker._store import Layout, Project
 
     with Project.open(Layout(folder)) as project:
-        stored = history.find_batch(project, batch)
-        found = history.status(project, stored)
-        jobs = history.job_list(project, stored, found.active) if list_jobs else []
+        found = history.overview(project, batch)
+        jobs = history.job_list(project, history.find_batch(project, batch)) if list_jobs and found.batch else []
     if as_json:
         say_json(jobs if list_jobs else found)
     elif list_jobs:
@@ -42,13 +41,16 @@ def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> N
 
 
 def _say_status(found: Status) -> None:
-    from stoker._cli import rows
+    from stoker._cli import hosts, rows
     from stoker._wording import text
 
-    ending = "It is not running; the command that began it resumes it." if found.jobs.waiting else "It has ended."
-    if found.active:
-        ending = "" if found.eta_s is None else f"About {text.duration(round(found.eta_s))} left."
-    say(f"Batch {found.batch}: {rows.tally(found.jobs)}. {ending}".rstrip())
+    ending = "" if found.eta_s is None else f"About {text.duration(round(found.eta_s))} left."
+    if not found.active and not found.jobs.waiting and not found.jobs.running:
+        ending = "It has ended."
+    elif not found.active and found.jobs.waiting and not found.waiting:
+        ending = "It is not running; the command that began it resumes it."
+    say(f"Batch {found.batch}: {rows.tally(found.jobs)}. {ending}".rstrip() if found.batch else hosts.NO_BATCH)
+    hosts.say_server(found)
     rows.say_machine(found.devices, found.running, found.waiting)
     if found.other_batches:
         say(f"\nAlso in this directory (--batch NAME): {text.listing(found.other_batches, most=10)}")

@@ -15,28 +15,29 @@ if TYPE_CHECKING:
     from stoker._station.views import CardView
 
 _CARD = re.compile(r"(card|gpu)[ :]?\d+|(GPU|MIG)-[0-9a-f-]+|[0-9a-f:]+:[0-9a-f]{2}\.\d|[\w-]+:\d+", re.IGNORECASE)
+_HOST = re.compile(r"host ([0-9]{1,18})", re.IGNORECASE)
 
 
-@click.command(cls=Command, epilog="stoker why\nstoker why lr=0.1,seed=2\nstoker why card 1")
-@click.argument("subject", nargs=-1, metavar="[JOB | card N]")
+@click.command(cls=Command, epilog="stoker why\nstoker why lr=0.1,seed=2\nstoker why card 1\nstoker why host 7")
+@click.argument("subject", nargs=-1, metavar="[JOB | card N | host N]")
 @batch_option
 @dir_option
 @json_option
 def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool) -> None:
-    """Say why a job waits or failed, or why a card idles.
+    """Say why a job waits or failed, why a card idles, or why a volunteer's host gets no work.
 
     A job is named by its name, a part of it, or its number. A card is named as `card 0`, or by UUID or PCI address.
     Under a client, a project's name asks why it is or is not asked for work.
     """
-    from stoker._cli import rows
-    from stoker._local import history
-    from stoker._local.views import JobView
+    from stoker._cli import hosts, rows
+    from stoker._local import history, remote
+    from stoker._local.views import HostView, JobView
     from stoker._station import cards
     from stoker._station.views import CardView
     from stoker._store import Layout, Project
 
     name, layout = " ".join(subject), Layout(folder)
-    found: CardView | JobView | Status
+    found: CardView | HostView | JobView | Status
     if name == "0" or _CARD.fullmatch(name):  # jobs are numbered from 1
         found = cards.find_card(cards.look(layout, {}), name)
     elif is_client(folder):
@@ -46,15 +47,19 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
         return
     else:
         with Project.open(layout) as project:
-            stored = history.find_batch(project, batch)
-            if name:
+            if host := _HOST.fullmatch(name):
+                found = remote.host(project, int(host[1]))
+            elif name:
+                stored = history.find_batch(project, batch)
                 found = history.job_view(project, stored, history.find_job(project, stored, name))
             else:
-                found = history.status(project, stored)
+                found = history.overview(project, batch)
     if as_json:
         say_json(found)
     elif isinstance(found, CardView):
         say(rows.card_sentence(found))
+    elif isinstance(found, HostView):
+        hosts.say_host(found)
     elif isinstance(found, JobView):
         _say_job(found)
     else:
@@ -82,17 +87,18 @@ def _say_job(job: JobView) -> None:
 
 
 def _say_all(status: Status) -> None:
-    from stoker._cli import rows
+    from stoker._cli import hosts, rows
     from stoker._wording import text
 
-    say(f"Batch {status.batch}: {rows.tally(status.jobs)}.")
+    say(f"Batch {status.batch}: {rows.tally(status.jobs)}." if status.batch else hosts.NO_BATCH)
+    hosts.say_server(status)
     for card in status.devices:
         say(rows.card_sentence(card))
     for waiting in status.waiting:
         say(text.waits(waiting.job, waiting.why.text))
     if not status.jobs.waiting:
         say("No job is waiting.")
-    elif not status.active:
+    elif not status.active and not status.waiting:
         say("No `stoker run` is working on it. The command that began it resumes it.")
     if status.jobs.failed:
         say("`stoker status --jobs` says why each job failed.")

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from stoker._local import remote
 from stoker._local.views import AttemptView, Failure, JobRow, JobView, Status
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError
 from stoker._model.template import arguments
 from stoker._model.work import Outcome
 from stoker._station.requests import AskStatus, AskWhy, ask
-from stoker._station.views import Why
-from stoker._store import Attempt, Job, Project, StoredBatch
+from stoker._station.views import WaitingJob, Why
+from stoker._store import Attempt, Counts, Job, Project, StoredBatch
 from stoker._wording.text import listing
 
 _TAIL_LINES = 10
@@ -26,7 +27,7 @@ def find_batch(project: Project, name: str | None) -> StoredBatch:
     """With no name, the batch that was run last."""
     batches = project.batches()
     if not batches:
-        raise InputError(f"No batch has been run in {project.layout.root}.")
+        raise InputError(f"No batch has been run in {project.layout.root}, or submitted to it.")
     for batch in batches:
         if name in (None, batch.spec.name):
             return batch
@@ -44,21 +45,45 @@ def find_job(project: Project, batch: StoredBatch, text: str) -> Job:
     raise InputError(f"Batch {batch.spec.name} has no job `{text}`. Give a number, or a name such as {examples}.")
 
 
+def overview(project: Project, name: str | None) -> Status:
+    """With no name, of the last batch. A server may have none yet."""
+    if name is None and not project.batches() and (server := remote.server(project)):
+        found = Status(batch="", active=False, jobs=Counts(), server=server)
+    else:
+        found = status(project, find_batch(project, name))
+    return replace(found, hosts=remote.hosts(project))
+
+
 def status(project: Project, batch: StoredBatch) -> Status:
+    server = remote.server(project)
+    if (found := _live(project, batch)) is None:
+        counts, stranded = project.counts(batch.id), len(project.running_here(batch.id))  # by a run that was killed
+        counts.waiting, counts.running = counts.waiting + stranded, counts.running - stranded
+        first = list(project.jobs(batch.id, JobState.WAITING, limit=1))
+        waiting = tuple(WaitingJob(job.name, why) for job in first if (why := remote.why_unfinished(project, job)))
+        served = server is not None and server.running and batch.id in project.published()
+        active = served and counts.waiting + counts.running > 0
+        found = Status(batch=batch.spec.name, active=active, jobs=counts, waiting=waiting)
+    others = tuple(other.spec.name for other in project.batches() if other.id != batch.id)
+    return replace(found, other_batches=others, server=server)
+
+
+def _live(project: Project, batch: StoredBatch) -> Status | None:
     found = ask(project.layout, AskStatus(), Status)
-    if found is None or found.batch != batch.spec.name:
-        counts = project.counts(batch.id)
-        counts.waiting, counts.running = counts.waiting + counts.running, 0  # a run that was killed left them
-        found = Status(batch=batch.spec.name, active=False, jobs=counts)
-    return replace(found, other_batches=tuple(other.spec.name for other in project.batches() if other.id != batch.id))
+    return found if found and found.batch == batch.spec.name else None
 
 
-def job_list(project: Project, batch: StoredBatch, active: bool) -> list[JobRow]:
-    states = {} if active else {JobState.RUNNING: JobState.WAITING}
+def job_list(project: Project, batch: StoredBatch) -> list[JobRow]:
+    states = dict.fromkeys(() if _live(project, batch) else project.running_here(batch.id), JobState.WAITING)
     return [
-        JobRow(job.name, job.number, states.get(job.state, job.state), job.work.parameters, job.work.line, job.verdict)
+        JobRow(job.name, job.number, states.get(job.id, job.state), job.work.parameters, job.work.line, job.verdict)
         for job in project.jobs(batch.id)
     ]
+
+
+def telling(attempts: list[Attempt]) -> Attempt:
+    """The one that a job's end came from: the accepted one, or else the last."""
+    return next((attempt for attempt in attempts if attempt.accepted), attempts[-1])
 
 
 def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
@@ -67,13 +92,14 @@ def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
     live = ask(project.layout, AskWhy(job.name), Why) if is_last and unfinished else None
     job = find_job(project, batch, job.name)  # it may have ended meanwhile
     attempts = project.attempts(job.id)
-    state, why = (job.state, live) if live else (JobState.WAITING, _NOT_RUNNING)
+    state = JobState.WAITING if not live and job.id in project.running_here(batch.id) else job.state
+    why = live or remote.why_unfinished(project, job) or _NOT_RUNNING
     if job.state is JobState.DONE:
-        state, why = job.state, Why("done", f"it succeeded on {attempts[-1].place}")
+        why = Why("done", f"it succeeded on {telling(attempts).place}")
     elif job.state is JobState.FAILED:
-        state, why = job.state, Why("failed", job.verdict or "")
+        why = Why("failed", job.verdict or "")
     commands = {program.variant.id: program.command for program in batch.spec.programs}
-    command = commands.get(attempts[-1].variant if attempts else "", batch.spec.programs[0].command)
+    command = commands.get(telling(attempts).variant if attempts else "", batch.spec.programs[0].command)
     return JobView(
         job=job.name,
         number=job.number,
@@ -94,9 +120,10 @@ def _attempt_view(number: int, attempt: Attempt, live: bool) -> AttemptView:
         cards=attempt.cards,
         started_at=attempt.started_at,
         ended_at=attempt.ended_at,
-        outcome=attempt.outcome or ("running" if live else Outcome.STOPPED),
+        outcome=attempt.outcome or ("running" if live or attempt.host else Outcome.STOPPED),
         exit_status=attempt.exit_status,
         detail=attempt.detail,
+        host=attempt.host,
     )
 
 

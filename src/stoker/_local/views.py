@@ -9,15 +9,46 @@ from stoker._station.views import CardView, RunningJob, WaitingJob, Why
 from stoker._store import Counts
 
 
+class ServerView(Struct, frozen=True, kw_only=True):
+    running: bool
+    url: str | None  # as of its last start
+    hosts: int
+
+
+class HostCards(Struct, frozen=True):
+    model: str
+    count: int
+    memory_bytes: int | None
+
+
+class HostView(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    account: int
+    account_name: str
+    address: str
+    platform: str
+    cores: int
+    cards: tuple[HostCards, ...]
+    created_at: float
+    called_at: float
+    tasks: int  # that it has yet to report
+    credit: float
+    recent_credit: float  # a day
+    refusals: tuple[str, ...]  # when it last asked for work
+
+
 class Status(Struct, frozen=True, kw_only=True):
-    batch: str
-    active: bool  # a `stoker run` is working on it
+    batch: str  # empty for a server that has none yet
+    active: bool  # a `stoker run` is working on it, or a server is serving it
     jobs: Counts
     eta_s: float | None = None
     running: tuple[RunningJob, ...] = ()
     waiting: tuple[WaitingJob, ...] = ()  # one job for each different cause
     devices: tuple[CardView, ...] = ()
     other_batches: tuple[str, ...] = ()
+    server: ServerView | None = None
+    hosts: tuple[HostView, ...] = ()  # those that called last
 
 
 class AttemptView(Struct, frozen=True, kw_only=True):
@@ -30,6 +61,7 @@ class AttemptView(Struct, frozen=True, kw_only=True):
     outcome: str
     exit_status: int | None
     detail: str | None
+    host: int | None  # None on this machine
 
 
 class JobView(Struct, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ import msgspec
 
 from stoker._model.batch import Batch, JobState, NewJob, Work
 from stoker._model.devices import DeviceId
+from stoker._model.hosts import HostFacts
 from stoker._model.work import Outcome
 from stoker._store.database import Database
 from stoker._store.layout import Layout
@@ -25,7 +26,7 @@ _JOBS = "SELECT id, number, name, work, state, verdict FROM job WHERE batch = ? 
 class Project:
     def __init__(self, layout: Layout, db: Database) -> None:
         self.layout = layout
-        self._db = db
+        self.db = db
 
     @classmethod
     @contextlib.contextmanager
@@ -35,18 +36,18 @@ class Project:
 
     def transaction(self) -> contextlib.AbstractContextManager[object]:
         """Every method that writes is called inside one."""
-        return self._db.transaction()
+        return self.db.transaction()
 
     def digest(self, path: Path, stat: os.stat_result) -> str:
         stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
         large = stat.st_size >= _REMEMBER_FROM_BYTES
         query = "SELECT digest FROM digest WHERE path = ? AND stamp = ?"
-        if large and (row := self._db.execute(query, (str(path), stamp)).fetchone()):
+        if large and (row := self.db.execute(query, (str(path), stamp)).fetchone()):
             return str(row[0])
         with path.open("rb") as file:
             digest = (hashlib.file_digest(file, "sha256") if large else hashlib.sha256(file.read())).hexdigest()
         if large:
-            self._db.execute(
+            self.db.execute(
                 "INSERT INTO digest VALUES (?, ?, ?)"
                 " ON CONFLICT (path) DO UPDATE SET stamp = excluded.stamp, digest = excluded.digest",
                 (str(path), stamp, digest),
@@ -55,13 +56,13 @@ class Project:
 
     def submit(self, now: float, batch: Batch, jobs: Iterable[NewJob]) -> StoredBatch:
         """Make these the batch's jobs. Known ones keep their state, also if they were left out in between."""
-        self._db.execute(
+        self.db.execute(
             "INSERT INTO batch (name, spec, submitted_at) VALUES (?, ?, ?)"
             " ON CONFLICT (name) DO UPDATE SET spec = excluded.spec, submitted_at = excluded.submitted_at",
             (batch.name, _json(batch), now),
         )
-        (batch_id,) = self._db.execute("SELECT id FROM batch WHERE name = ?", (batch.name,)).fetchone()
-        rows = self._db.stream("SELECT key, id, number, name, work FROM job WHERE batch = ?", (batch_id,))
+        (batch_id,) = self.db.execute("SELECT id FROM batch WHERE name = ?", (batch.name,)).fetchone()
+        rows = self.db.stream("SELECT key, id, number, name, work FROM job WHERE batch = ?", (batch_id,))
         known = {row[0]: row[1:] for row in rows}
         moved: list[tuple[object, ...]] = []
 
@@ -73,13 +74,13 @@ class Project:
                 elif row[1:] != place:
                     moved.append((*place, row[0]))
 
-        self._db.executemany("INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?)", new_jobs())
+        self.db.executemany("INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?)", new_jobs())
         moved += [(None, name, work, job) for job, number, name, work in known.values() if number is not None]
-        self._db.executemany("UPDATE job SET number = ?, name = ?, work = ? WHERE id = ?", moved)
+        self.db.executemany("UPDATE job SET number = ?, name = ?, work = ? WHERE id = ?", moved)
         return StoredBatch(batch_id, batch)
 
     def reset(self, batch: int, state: JobState) -> None:
-        self._db.execute(
+        self.db.execute(
             "UPDATE job SET state = 'waiting', failures = 0, verdict = NULL"
             " WHERE batch = ? AND state = ? AND number IS NOT NULL",
             (batch, state),
@@ -87,70 +88,70 @@ class Project:
 
     def recover(self) -> None:
         """Put back the jobs that this machine was running when its last run ended. Only the holder of the lock may."""
-        stopped = self._db.execute(
+        stopped = self.db.execute(
             "UPDATE attempt SET outcome = 'stopped', detail = 'the run was killed'"
             " WHERE outcome IS NULL AND host IS NULL RETURNING job"
         )
-        self._db.executemany(
+        self.db.executemany(
             "UPDATE job SET state = 'waiting' WHERE id = ? AND state = 'running'"
             " AND NOT EXISTS (SELECT 1 FROM attempt WHERE job = job.id AND outcome IS NULL)",
             stopped,
         )
 
     def begin_attempt(self, now: float, job: int, variant: str, cards: tuple[DeviceId, ...], place: str) -> int:
-        self._db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))
-        rows = self._db.execute(
+        self.db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))
+        rows = self.db.execute(
             "INSERT INTO attempt (job, variant, cards, place, started_at) VALUES (?, ?, ?, ?, ?) RETURNING id",
             (job, variant, _json(cards), place, now),
         )
         return int(rows.fetchone()[0])
 
     def end_attempt(self, at: float, attempt: int, outcome: Outcome, exit_status: int, detail: str) -> None:
-        self._db.execute(
+        self.db.execute(
             "UPDATE attempt SET ended_at = ?, outcome = ?, exit_status = ?, detail = ? WHERE id = ?",
             (at, outcome, exit_status, detail, attempt),
         )
         state = JobState.DONE if outcome is Outcome.SUCCEEDED else JobState.WAITING
-        self._db.execute("UPDATE job SET state = ? WHERE id = (SELECT job FROM attempt WHERE id = ?)", (state, attempt))
+        self.db.execute("UPDATE job SET state = ? WHERE id = (SELECT job FROM attempt WHERE id = ?)", (state, attempt))
 
     def count_failure(self, job: int, retries: int, verdict: str) -> bool:
         """Returns whether the job has now failed for good."""
-        self._db.execute("UPDATE job SET failures = failures + 1 WHERE id = ?", (job,))
+        self.db.execute("UPDATE job SET failures = failures + 1 WHERE id = ?", (job,))
         query = "UPDATE job SET state = 'failed', verdict = ? WHERE id = ? AND failures > ?"
-        return self._db.execute(query, (verdict, job, retries)).rowcount > 0
+        return self.db.execute(query, (verdict, job, retries)).rowcount > 0
 
     def batches(self) -> list[StoredBatch]:
         """The one submitted last comes first."""
-        rows = self._db.execute("SELECT id, spec FROM batch ORDER BY submitted_at DESC, id DESC")
+        rows = self.db.execute("SELECT id, spec FROM batch ORDER BY submitted_at DESC, id DESC")
         return [StoredBatch(batch, msgspec.json.decode(spec, type=Batch)) for batch, spec in rows]
 
     def counts(self, batch: int) -> Counts:
         query = "SELECT state, count(*) FROM job WHERE batch = ? AND number IS NOT NULL GROUP BY state"
-        states = dict(self._db.execute(query, (batch,)).fetchall())
+        states = dict(self.db.execute(query, (batch,)).fetchall())
         return Counts(total=sum(states.values()), **states)
 
     def done_but_left_out(self, batch: int) -> int:
         query = "SELECT count(*) FROM job WHERE batch = ? AND number IS NULL AND state = 'done'"
-        return int(self._db.execute(query, (batch,)).fetchone()[0])
+        return int(self.db.execute(query, (batch,)).fetchone()[0])
 
     def jobs(self, batch: int, state: JobState | None = None, *, after: int = 0, limit: int = _ALL) -> Iterator[Job]:
         """In the order of the batch, from the one after that number."""
         where, values = (" AND state = ?", [state]) if state else ("", [])
         query = f"{_JOBS}{where} AND number > ? ORDER BY number LIMIT ?"
-        return map(_job, self._db.stream(query, (batch, *values, after, limit)))
+        return map(_job, self.db.stream(query, (batch, *values, after, limit)))
 
     def find_jobs(self, batch: int, text: str, limit: int) -> list[Job]:
         """The job of that name, else of that number, else those whose name contains the text."""
         number = int(text) if text.isdecimal() and len(text) < 18 else None
         for where, value in (("name = ?", text), ("number = ?", number), ("instr(name, ?) > 0", text)):
             query = f"{_JOBS} AND {where} ORDER BY number LIMIT ?"
-            if rows := self._db.execute(query, (batch, value, limit)).fetchall():
+            if rows := self.db.execute(query, (batch, value, limit)).fetchall():
                 return [_job(row) for row in rows]
         return []
 
     def interrupted_on(self, batch: int) -> dict[int, tuple[DeviceId, ...]]:
         """By job, the cards of its last attempt that was stopped."""
-        rows = self._db.execute(
+        rows = self.db.execute(
             "SELECT job, cards FROM attempt CROSS JOIN job WHERE job.id = attempt.job"
             " AND outcome = 'stopped' AND batch = ? AND state = 'waiting' ORDER BY attempt.id",
             (batch,),
@@ -158,9 +159,9 @@ class Project:
         return {job: tuple(msgspec.json.decode(cards)) for job, cards in rows}
 
     def attempts(self, job: int) -> list[Attempt]:
-        rows = self._db.execute(
-            "SELECT id, variant, cards, place, started_at, ended_at, outcome, exit_status, detail"
-            " FROM attempt WHERE job = ? ORDER BY id",
+        rows = self.db.execute(
+            "SELECT id, variant, cards, place, started_at, ended_at, outcome, exit_status, detail, host,"
+            " (SELECT accepted FROM job WHERE job.id = job) FROM attempt WHERE job = ? ORDER BY id",
             (job,),
         )
         return [
@@ -172,10 +173,33 @@ class Project:
                 start,
                 end,
                 end_as and Outcome(end_as),
-                *rest,
+                exit_status,
+                detail,
+                host,
+                accepted == attempt,
             )
-            for attempt, variant, cards, place, start, end, end_as, *rest in rows
+            for attempt, variant, cards, place, start, end, end_as, exit_status, detail, host, accepted in rows
         ]
+
+    def running_here(self, batch: int) -> set[int]:
+        """The jobs that run on this machine only, or did when a run was killed."""
+        rows = self.db.execute(
+            "SELECT job.id FROM attempt JOIN job ON job.id = job WHERE outcome IS NULL AND batch = ?"
+            " AND state = 'running' AND number IS NOT NULL GROUP BY job.id HAVING count(host) = 0",
+            (batch,),
+        )
+        return {job for (job,) in rows}
+
+    def published(self) -> set[int]:
+        """The batches that a server would serve."""
+        return {batch for (batch,) in self.db.execute("SELECT id FROM batch WHERE served_spec = spec")}
+
+    def count_hosts(self) -> int:
+        return int(self.db.execute("SELECT count(*) FROM host").fetchone()[0])
+
+    def host_facts(self, host: int) -> HostFacts:
+        (facts,) = self.db.execute("SELECT facts FROM host WHERE id = ?", (host,)).fetchone()
+        return msgspec.json.decode(facts, type=HostFacts)
 
 
 def _json(value: object) -> str:

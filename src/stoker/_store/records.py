@@ -31,6 +31,8 @@ class Attempt(Struct, frozen=True):
     outcome: Outcome | None
     exit_status: int | None
     detail: str | None
+    host: int | None = None
+    accepted: bool = False  # of a task on a host: its outputs are the job's
 
 
 class Counts(Struct, kw_only=True):

@@ -31,13 +31,14 @@ def task_stderr(db: Database, task: int) -> str | None:
     return None if row is None else str(row[0])
 
 
-def hosts(db: Database, now: float, limit: int = 1000) -> list[Host]:
+def hosts(db: Database, now: float, limit: int = 1000, *, only: int | None = None) -> list[Host]:
     """The one that called last comes first."""
     rows = db.execute(
         "SELECT recent_credit, credit_at, host.id, host.name, account, account.name, address, host.created_at,"
         " called_at, (SELECT count(*) FROM attempt WHERE host = host.id AND due_at IS NOT NULL), credit"
-        " FROM host JOIN account ON account.id = account ORDER BY called_at DESC LIMIT ?",
-        (limit,),
+        f" FROM host JOIN account ON account.id = account {'' if only is None else 'WHERE host.id = ?'}"
+        " ORDER BY called_at DESC LIMIT ?",
+        (limit,) if only is None else (only, limit),
     )
     return [Host(*[*rest, recent_credit(recent, now - at)]) for recent, at, *rest in rows]
 

@@ -1,0 +1,52 @@
+"""What the store knows about a project's server and its volunteers' hosts."""
+
+import time
+
+from msgspec.structs import asdict
+
+from stoker._local.views import HostCards, HostView, ServerView
+from stoker._model.errors import InputError
+from stoker._server.presence import is_served
+from stoker._station.views import Why
+from stoker._store import Job, Project, get_setting, served
+
+_MOST_HOSTS = 100
+
+
+def server(project: Project) -> ServerView | None:
+    """None for a folder that only `stoker run` has used."""
+    url, running = get_setting(project.db, "public_url"), is_served(project.layout, project.db)
+    if not (url or running or project.published()):
+        return None
+    return ServerView(running=running, url=url, hosts=project.count_hosts())
+
+
+def hosts(project: Project) -> tuple[HostView, ...]:
+    """Those that called last."""
+    return tuple(_view(project, each) for each in served.hosts(project.db, time.time(), _MOST_HOSTS))
+
+
+def host(project: Project, number: int) -> HostView:
+    if not (found := served.hosts(project.db, time.time(), only=number)):
+        raise InputError(f"There is no host {number}. `stoker status` lists those that have called.")
+    return _view(project, found[0])
+
+
+def why_unfinished(project: Project, job: Job) -> Why | None:
+    """None if its batch was never submitted to a server."""
+    if not (sentences := served.why_job(project.db, job.id)):
+        return None
+    running = is_served(project.layout, project.db)
+    text = " ".join(sentences if running else ["No `stoker server` is running.", *sentences])
+    return Why("served" if running else "no_server", text[:1].lower() + text[1:].removesuffix("."))
+
+
+def _view(project: Project, row: served.Host) -> HostView:
+    facts = project.host_facts(row.id)
+    return HostView(
+        **asdict(row),
+        platform=facts.platforms[0] if facts.platforms else "",
+        cores=facts.cores,
+        cards=tuple(HostCards(gpu.model or gpu.kind, gpu.count, gpu.vram_bytes) for gpu in facts.gpus),
+        refusals=tuple(served.why_host(project.db, row.id) or ()),
+    )
