@@ -18,7 +18,7 @@ _WORDS = ("opencl", "cuda", "ati", "nvidia", "vbox", "docker", "podman", "wsl")
 _VENDOR_OF_API = {"cuda": "nvidia", "rocm": "amd", "cal": "amd", "metal": "apple_gpu"}
 _CARD_FIELDS = (
     *("vram_bytes", "min_vram_bytes", "gpu_model_pattern", "min_gpu_flops", "max_gpu_flops", "min_driver"),
-    *("max_driver", "min_opencl_driver", "max_opencl_driver", "double_precision", "without_opencl", "gpus"),
+    *("max_driver", "without_opencl", "gpus"),
 )
 _PLAIN = PlanClass()
 
@@ -49,7 +49,7 @@ def misreading(plan: PlanClass) -> str | None:
 def _is_true(word: str, plan: PlanClass) -> bool:
     return {
         "opencl": plan.api == "opencl",
-        "cuda": plan.gpu_type == "nvidia" and plan.api != "opencl",
+        "cuda": plan.gpu_type == "nvidia",
         "ati": plan.gpu_type == "amd" and plan.api in ("cal", "opencl"),
         "nvidia": plan.gpu_type == "nvidia",
         "vbox": plan.virtualbox,

@@ -82,8 +82,8 @@ def _system_checks(plan: PlanClass, host: HostFacts) -> Checks:
     if missing := tuple(feature for feature in plan.cpu_features if feature not in host.cpu_features):
         yield r.LacksFeatures(missing, host.cpu_model)
     yield at_least(Fact.CORES, plan.min_cores, host.cores)
-    if plan.api == "opencl" and not plan.gpu_type:
-        yield _has(Fact.CPU_OPENCL, True, bool(host.cpu_opencl))
+    if not plan.gpu_type:
+        yield _has(Fact.CPU_OPENCL, plan.api == "opencl", bool(host.cpu_opencl))
         yield _within(Fact.OPENCL, plan.min_opencl, plan.max_opencl, host.cpu_opencl)
 
 

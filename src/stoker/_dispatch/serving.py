@@ -27,6 +27,8 @@ _SLACK = 1e-3
 
 def dispatch(now: float, request: WorkRequest, supply: Sequence[Supply]) -> Plan:
     """It only proposes: the caller claims the jobs, and may find fewer."""
+    if not request.wants:
+        return Plan(no_apps=_no_apps(request, supply))
     call = _Call(now, request)
     batches = sorted((each for each in supply if each.waiting > 0), key=lambda b: (-b.policy.priority, b.served_at))
     for batch in batches:
@@ -41,7 +43,7 @@ def dispatch(now: float, request: WorkRequest, supply: Sequence[Supply]) -> Plan
         grant(option, call.options[option.supply.id], call.counts[key], request) for key, option in call.chosen.items()
     )
     refusals = tuple(dict.fromkeys(call.refusals)) if batches else (Refusal("", "", r.NoJobs()),)
-    return Plan(grants=grants, refusals=refusals if request.wants else (), no_apps=_no_apps(request, supply))
+    return Plan(grants=grants, refusals=refusals, no_apps=_no_apps(request, supply))
 
 
 def _no_apps(request: WorkRequest, supply: Sequence[Supply]) -> tuple[Resource, ...]:
