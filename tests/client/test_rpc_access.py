@@ -154,8 +154,14 @@ def test_boinccmd_reaches_the_unix_socket_in_a_deep_folder_after_a_crash(volunte
     require("boinccmd", "boinc-client")
     volunteer.dir = volunteer.dir.rename(volunteer.dir.with_name("deep" * 30))
     volunteer.kill(volunteer.start())
-    client = volunteer.start()
-    subprocess.run(["boinccmd", "--unix_domain", "--quit"], cwd=volunteer.dir, check=True, timeout=60)
+    client = volunteer.start(flags=["--gui_rpc_unix_domain"], wait=False)
+
+    def obeys(order):
+        return not subprocess.run(["boinccmd", "--unix_domain", order], cwd=volunteer.dir, timeout=60).returncode
+
+    eventually(lambda: obeys("--network_available"), "the socket")
+    assert not addresses(client)
+    assert obeys("--quit")
     client.ends()
     assert not (volunteer.dir / "boinc_socket").exists()
 
