@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import http.client
 import os
+import re
 import socket
 import threading
 from typing import NamedTuple
@@ -108,3 +109,16 @@ def serve(request, monkeypatch, caplog, no_proxy):
 @pytest.fixture
 def served(serve):
     return serve()
+
+
+@pytest.fixture
+def start_server(stoker, no_proxy):
+    """`stoker server` as a process, on any free port, in `stoker`'s folder. What it returns has the `url`."""
+
+    def start(*flags):
+        server = stoker.start("server", "--port", 0, *flags)
+        server.says("Serving ")
+        server.url = re.search(r'Serving .* at (http[^\s"]+)', server.output)[1]
+        return server
+
+    return start

@@ -36,7 +36,7 @@ class Greeting(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def serving(site: Site, settings: Settings) -> AsyncIterator[Server]:
-    """It takes no lock, handles no signal, remembers no setting and does not test its URL."""
+    """It takes no lock, handles no signal, changes no setting that the project has, and does not test its URL."""
     tls = address.tls(settings)
     async with contextlib.AsyncExitStack() as stack:
         listener = stack.enter_context(address.listen(settings))
@@ -44,7 +44,8 @@ async def serving(site: Site, settings: Settings) -> AsyncIterator[Server]:
         store = await asyncio.to_thread(Store, site)
         stack.push_async_callback(store.close)
         secret = await store.write(lambda db: ensure_setting(db, "url_secret", accounts.new_key()))
-        name = settings.name or await store.read(lambda db: get_setting(db, "project_name") or _DEFAULT_NAME)
+        first_name = await store.write(lambda db: ensure_setting(db, "project_name", settings.name or _DEFAULT_NAME))
+        name = settings.name or first_name
         engine, admission = Engine(store, site, url), settings.admission(url)
         work = await stack.enter_async_context(_meanwhile(engine.run()))
         front = Front(site, store, engine, url, name, admission, secret, settings.behind_proxy)
