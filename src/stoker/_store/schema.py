@@ -57,6 +57,7 @@ _PROJECT_STEPS = (
         "ALTER TABLE batch ADD COLUMN release INTEGER",  # the newest; NULL if it has never been published
         "ALTER TABLE batch ADD COLUMN served_spec TEXT",  # as published; it is served only while its spec is the same
         "ALTER TABLE batch ADD COLUMN priority INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE batch ADD COLUMN input_bytes INTEGER NOT NULL DEFAULT 0",  # of a job's own file, on average
         """CREATE TABLE release (        -- a row never changes
             id INTEGER PRIMARY KEY,
             batch INTEGER NOT NULL REFERENCES batch,
@@ -97,10 +98,9 @@ _PROJECT_STEPS = (
             id INTEGER PRIMARY KEY,
             account INTEGER NOT NULL REFERENCES account,
             cpid TEXT NOT NULL,          -- the random name that its client gave it
-            seqno INTEGER NOT NULL,
+            seqno INTEGER NOT NULL,      -- of its last call; -1 until it has called with its id
             name TEXT NOT NULL,
             address TEXT NOT NULL,
-            facts TEXT NOT NULL,         -- a HostFacts, as JSON
             created_at DOUBLE PRECISION NOT NULL,
             called_at DOUBLE PRECISION NOT NULL,
             refusals TEXT NOT NULL DEFAULT '[]',  -- of its last request for work, as JSON: batches' ids, and words
@@ -116,12 +116,16 @@ _PROJECT_STEPS = (
             recent_credit DOUBLE PRECISION NOT NULL DEFAULT 0,
             credit_at DOUBLE PRECISION NOT NULL DEFAULT 0
         )""",
-        """CREATE TABLE standing (       -- how a host has done with one version of a batch
+        """CREATE TABLE standing (       -- how a host has done with one version
             host INTEGER NOT NULL REFERENCES host,
-            batch INTEGER NOT NULL REFERENCES batch,
-            version TEXT NOT NULL,
-            body TEXT NOT NULL,          -- JSON
-            PRIMARY KEY (host, batch, version)
+            release INTEGER NOT NULL REFERENCES release,
+            version INTEGER NOT NULL,    -- its place in the release
+            body TEXT NOT NULL,          -- a Standing, as JSON
+            PRIMARY KEY (host, release, version)
+        )""",
+        """CREATE TABLE speed (          -- what all hosts' results have taught of a release
+            release INTEGER NOT NULL UNIQUE REFERENCES release,
+            body TEXT NOT NULL           -- a Speeds, as JSON
         )""",
         "ALTER TABLE job ADD COLUMN quorum INTEGER NOT NULL DEFAULT 1",  # settled when it leaves 'waiting'
         "ALTER TABLE job ADD COLUMN wanted INTEGER NOT NULL DEFAULT 0",  # more copies, of a job that is running
@@ -131,7 +135,7 @@ _PROJECT_STEPS = (
         "ALTER TABLE attempt ADD COLUMN host INTEGER REFERENCES host",  # NULL on this machine, like all that follow
         "ALTER TABLE attempt ADD COLUMN account INTEGER",
         "ALTER TABLE attempt ADD COLUMN release INTEGER REFERENCES release",
-        "ALTER TABLE attempt ADD COLUMN terms TEXT",  # a Terms, as JSON
+        "ALTER TABLE attempt ADD COLUMN terms TEXT",  # a Terms, as JSON; NULL once its uploads have been let go of
         "ALTER TABLE attempt ADD COLUMN stage TEXT",  # a Stage
         "ALTER TABLE attempt ADD COLUMN due_at DOUBLE PRECISION",  # NULL once no report is awaited
         "ALTER TABLE attempt ADD COLUMN resends INTEGER",
@@ -177,13 +181,18 @@ _PROJECT_STEPS = (
             due_at DOUBLE PRECISION NOT NULL,   -- under a lease, when that ends
             lease TEXT,
             again INTEGER NOT NULL DEFAULT 0,   -- there has been news since the lease was taken
-            hook INTEGER NOT NULL DEFAULT 0,    -- how many more times to try the batch's on_accept
+            hook INTEGER NOT NULL DEFAULT 0,    -- while on_accept is owed, the number of the next try
             problem TEXT                        -- why it was put off, in words
         )""",
         "CREATE INDEX chore_due ON chore (due_at)",
         "CREATE INDEX chore_by_batch ON chore (batch, due_at)",
         """CREATE TABLE litter (         -- files to remove, unless something refers to them by then
             key TEXT PRIMARY KEY
+        )""",
+        """CREATE TABLE token (          -- for the HTTP API
+            name TEXT PRIMARY KEY,
+            digest TEXT NOT NULL,
+            created_at DOUBLE PRECISION NOT NULL
         )""",
         """CREATE TABLE submission (     -- one that is under way; no input is removed meanwhile
             id INTEGER PRIMARY KEY,

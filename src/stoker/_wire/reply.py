@@ -1,17 +1,18 @@
 """A scheduler's reply. None stands for a field that it lacks, which is not the same as an empty one."""
 
 import contextlib
+import math
 import re
 from typing import Annotated, NamedTuple
 
 from msgspec import field
 from msgspec.structs import replace
 
-from stoker._abi.markup import VERBATIM, Document, Element, MarkupError, parse
+from stoker._abi.markup import VERBATIM, Document, Element, MarkupError, block, escape, leaf, leaves, parse, verbatim
 from stoker._wire import codec
 from stoker._wire.codec import Local, Verbatim
 from stoker._wire.files import read_file
-from stoker._wire.records import ABSENT, App, AppVersion, File, ProjectFiles, Record, Result, Workunit
+from stoker._wire.records import ABSENT, App, AppVersion, File, FileRef, ProjectFiles, Record, Result, Workunit
 
 _VERBATIM = VERBATIM | {"global_preferences", "project_preferences", "gui_urls", "trickle_down"}
 _MOST_TAGS = 1_000_000
@@ -19,6 +20,8 @@ _LONGEST_DELAY_S = 28 * 86400.0
 _MARKER = re.compile(r'_\("(.*?)"\)')
 _LONGEST_MESSAGE = 1024
 _TRICKLE_HEAD = re.compile(r"[ \t]*+<(result_name|time)>[^<]*+</\1>[ \t\r]*+\n?")
+_LONGEST_WRITTEN = 800  # a stock client drops a message of more than 1,023 bytes
+_SCHEDULER_VERSION = 803  # of the stock server whose behaviour clients may expect of us
 _UNKNOWN_PLATFORM = "support computers of type"
 
 
@@ -192,3 +195,107 @@ def _salvaged_delay(document: Document) -> float:
     with contextlib.suppress(MarkupError):
         return _delay((element and codec.number(element)) or 0.0)
     return 0.0
+
+
+def write_reply(reply: Reply, now: float) -> bytes:
+    """In a stock server's spelling, and with nothing that only a client can know."""
+    head = leaves(
+        scheduler_version=_SCHEDULER_VERSION,
+        dont_use_dcf=True,
+        project_name=reply.project_name or None,
+        hostid=reply.hostid or None,
+        request_delay=float(reply.request_delay),
+        next_rpc_delay=float(reply.next_rpc_delay) or None,
+        project_is_down=reply.project_is_down,
+        message_ack=reply.message_ack,
+    )
+    texts = ("code_sign_key", "code_sign_key_signature", "global_preferences", "project_preferences")
+    orders = {
+        "result_ack": reply.acks,
+        "result_abort": reply.aborts,
+        "result_abort_if_not_started": reply.aborts_if_not_started,
+    }
+    return block(
+        "scheduler_reply",
+        head,
+        map(_write_message, reply.messages),
+        codec.contents(reply.membership),
+        (verbatim(tag, text) for tag in texts if (text := getattr(reply, tag))),
+        (block(tag, leaf("name", each.name)) for tag, named in orders.items() for each in named),
+        (codec.write("app", app) for app in reply.apps),
+        map(_write_file, reply.files),
+        map(_write_version, reply.versions),
+        map(_write_workunit, reply.workunits),
+        map(_write_result, reply.results),
+        # The time names the file that the app gets, so no two may have the same.
+        (
+            verbatim("trickle_down", leaves(result_name=each.result_name, time=int(now) + place) + each.text)
+            for place, each in enumerate(reply.trickles)
+        ),
+    ).encode()
+
+
+def _write_message(message: Message) -> str:
+    """A stock client shows a notice as a web page, so no angle bracket is left in it."""
+    words = " ".join(message.text.replace("<", "(").replace(">", ")").split())
+    text = escape(words.encode(errors="replace")[:_LONGEST_WRITTEN].decode(errors="ignore"))
+    return f'<message priority="{"notice" if message.is_notice else "low"}">{text}</message>\n'
+
+
+def _write_file(file: File) -> str:
+    urls = [leaf("url", url) for url in file.upload_urls or file.download_urls]
+    if file.upload_urls:
+        facts = leaves(generated_locally=True, upload_when_present=True, max_nbytes=int(file.max_nbytes))
+        return block("file_info", leaf("name", file.name), urls, facts, verbatim("xml_signature", file.xml_signature))
+    facts = leaves(
+        nbytes=int(file.nbytes), md5_cksum=file.md5_cksum, stoker_sha256=file.sha256, executable=file.executable
+    )
+    signature = verbatim("file_signature", file.file_signature) if file.file_signature else ""
+    return block("file_info", leaf("name", file.name), urls, facts, signature)
+
+
+def _write_references(references: list[FileRef]) -> list[str]:
+    return [codec.write("file_ref", reference) for reference in references]
+
+
+def _write_version(version: AppVersion) -> str:
+    facts = leaves(
+        app_name=version.app_name,
+        version_num=version.version_num,
+        platform=version.platform,
+        plan_class=version.plan_class or None,
+        api_version=version.api_version or None,
+        avg_ncpus=float(version.avg_ncpus),
+        flops=float(version.flops),
+        cmdline=version.cmdline or None,
+        gpu_ram=float(version.gpu_ram) or None,
+    )
+    coproc = codec.write("coproc", version.coproc) if version.coproc else ""
+    cards = [leaf("stoker_card_id", card) for card in version.cards]
+    return block("app_version", facts, coproc, cards, _write_references(version.files))
+
+
+def _write_workunit(workunit: Workunit) -> str:
+    facts = leaves(
+        name=workunit.name,
+        app_name=workunit.app_name,
+        rsc_fpops_est=float(workunit.rsc_fpops_est),
+        rsc_fpops_bound=float(workunit.rsc_fpops_bound),
+        rsc_memory_bound=float(workunit.rsc_memory_bound),
+        rsc_disk_bound=float(workunit.rsc_disk_bound),
+    )
+    command_line = verbatim("command_line", workunit.command_line)
+    return block("workunit", facts, command_line, _write_references(workunit.files))
+
+
+def _write_result(result: Result) -> str:
+    facts = leaves(
+        name=result.name,
+        wu_name=result.wu_name,
+        report_deadline=math.ceil(result.report_deadline),
+        platform=result.platform,
+        version_num=result.version_num,
+        plan_class=result.plan_class or None,
+        report_immediately=result.report_immediately,
+    )
+    return block("result", facts, _write_references(result.files))

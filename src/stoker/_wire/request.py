@@ -1,12 +1,24 @@
 """A request to a scheduler. The order of the fields matters: a server acts on the platform before the versions."""
 
+import contextlib
+import re
+from typing import NamedTuple
+
 from msgspec import field
 
-from stoker._abi.markup import block
+from stoker._abi.markup import VERBATIM, Element, MarkupError, block, parse
 from stoker._wire import codec
 from stoker._wire.codec import Verbatim
+from stoker._wire.preferences import number_in
 from stoker._wire.records import CLIENT_VERSION, AppVersion, NetStats, Record, TimeStats
 from stoker._wire.reply import Named
+
+_VERBATIM = VERBATIM | {"msg_from_host", "code_sign_key"}
+_MOST_TAGS = 200_000
+_TRICKLE_HEAD = re.compile(r"\s*+<(result_name|time|variety)>([^<]*+)</\1>[ \t\r]*+\n?")
+_WRAPPING = re.compile(
+    r"</?(?:message|stderr_txt)>\n?|<!\[CDATA\[|]]>|<core_client_version>[^<]*+</core_client_version>"
+)
 
 
 class FileReport(Record, kw_only=True):
@@ -98,3 +110,85 @@ class Holdings(Record, kw_only=True):
 
 def write_request(head: Head, host_markup: str, holdings: Holdings) -> bytes:
     return block("scheduler_request", codec.contents(head), host_markup, codec.contents(holdings)).encode()
+
+
+class Caller(Record, kw_only=True):
+    """The part of the head that says who calls."""
+
+    authenticator: str = ""
+    hostid: int = 0
+    rpc_seqno: int = 0
+    allow_multiple_clients: bool = False
+    code_sign_key: Verbatim = ""
+
+
+class Claim(Record, kw_only=True):
+    """A Report as a server reads it: what is missing stays missing, and costs only this report."""
+
+    name: str = ""
+    state: int | None = None
+    exit_status: int | None = None
+    final_elapsed_time: float = 0.0
+    stderr_out: Verbatim = ""
+    outputs: list[FileReport] = field(default_factory=list, name="file_info")
+
+    @property
+    def stderr(self) -> str:
+        """Without the client's wrapping."""
+        return _WRAPPING.sub("", self.stderr_out).strip()
+
+    @property
+    def client_message(self) -> str:
+        """What the client, and not the app, says went wrong."""
+        before = self.stderr_out.partition("<stderr_txt>")[0]
+        return " ".join(before.partition("<message>")[2].partition("</message>")[0].split())
+
+
+class TrickleUp(NamedTuple):
+    result_name: str
+    sent_at: float
+    variety: str
+    text: str
+
+
+class Request(NamedTuple):
+    root: Element
+    caller: Caller
+    cpid: str
+    claims: list[Claim]
+    held: list[str] | None  # the tasks that it has and does not report; None if it does not say
+    trickles: list[TrickleUp]
+    preferences: str  # the global ones that it has from any project
+    preferences_at: float
+
+
+def read_request(body: bytes) -> Request:
+    """Raises MarkupError."""
+    if body.count(b"<") > _MOST_TAGS:
+        raise MarkupError(1, f"it has more than {_MOST_TAGS:,} tags")
+    root = parse(body, _VERBATIM).root("scheduler_request")
+    for child in root.children:
+        if not child.closed and child.tag in ("result", "other_results", "msg_from_host", "host_info"):
+            raise MarkupError(child.line, f"<{child.tag}> is never closed")
+    others, host, preferences = root.find("other_results"), root.find("host_info"), root.find("global_preferences")
+    return Request(
+        root,
+        codec.read(root, Caller),
+        host.get("host_cpid")[:64] if host else "",
+        [codec.read(element, Claim) for element in root.all("result")],
+        [each.name for each in codec.read(others, OtherResults).results] if others else None,
+        [_trickle(element.raw) for element in root.all("msg_from_host")],
+        preferences.raw.strip() if preferences else "",
+        (preferences and number_in(preferences.find("mod_time"))) or 0.0,
+    )
+
+
+def _trickle(raw: str) -> TrickleUp:
+    head: dict[str, str] = {}
+    start = 0
+    while (match := _TRICKLE_HEAD.match(raw, start)) and match[1] not in head:
+        head[match[1]], start = match[2].strip(), match.end()
+    sent_at = 0.0
+    with contextlib.suppress(ValueError):
+        sent_at = float(int(head.get("time", "")[:18]))
+    return TrickleUp(head.get("result_name", ""), sent_at, head.get("variety", ""), raw[start:].rstrip())

@@ -4,7 +4,7 @@ A batch, a job, a task or a host is named by its id. A task is one copy of a job
 """
 
 from stoker._store.served.orders import cancel, claim_local, retry_failed, send_trickle, set_priority
-from stoker._store.served.publishing import hold_files, newest_release, publish
+from stoker._store.served.publishing import add_release, hold_files, newest_release, publish
 from stoker._store.served.records import Host, Output, Receipt, Trickle
 from stoker._store.served.views import accepted_outputs, hosts, task_stderr, trickles, why_host, why_job
 
@@ -14,6 +14,7 @@ __all__ = [
     "Receipt",
     "Trickle",
     "accepted_outputs",
+    "add_release",
     "cancel",
     "claim_local",
     "hold_files",

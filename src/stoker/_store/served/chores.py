@@ -8,7 +8,7 @@ from stoker._store.database import Database
 
 class Chore(NamedTuple):
     job: int
-    hook: int  # how many more times to try the batch's on_accept
+    hook: int  # while on_accept is owed, the number of the next try
 
 
 def add_chore(db: Database, now: float, job: int) -> None:
@@ -48,8 +48,8 @@ def holds_lease(db: Database, job: int, lease: str) -> bool:
     return db.execute(query, (job, lease)).fetchone() is not None
 
 
-def set_hook(db: Database, job: int, tries: int) -> None:
-    db.execute("UPDATE chore SET hook = ? WHERE job = ?", (tries, job))
+def set_hook(db: Database, job: int, next_try: int) -> None:
+    db.execute("UPDATE chore SET hook = ? WHERE job = ?", (next_try, job))
 
 
 def end_chore(db: Database, now: float, job: int, lease: str) -> None:
@@ -61,3 +61,7 @@ def end_chore(db: Database, now: float, job: int, lease: str) -> None:
 def put_off(db: Database, until: float, job: int, lease: str, problem: str | None) -> None:
     query = "UPDATE chore SET lease = NULL, due_at = ?, problem = ? WHERE job = ? AND lease = ?"
     db.execute(query, (until, problem, job, lease))
+
+
+def leases(db: Database) -> set[str]:
+    return {lease for (lease,) in db.execute("SELECT DISTINCT lease FROM chore WHERE lease IS NOT NULL")}

@@ -15,7 +15,7 @@ _SUPERSEDED = (
     "SELECT DISTINCT release FROM release_file WHERE release NOT IN (SELECT release FROM batch WHERE release > 0)"
     f" AND NOT EXISTS (SELECT 1 FROM attempt WHERE release = release_file.release AND {OPEN})"
 )
-_SHARED = "key < 'o'"  # code/ and in/, but not out/ or up/
+_SHARED, _OWN = "key < 'o'", "key >= 'o'"  # code/ and in/; out/ and up/
 
 
 def add_litter(db: Database, keys: Iterable[str]) -> None:
@@ -31,15 +31,14 @@ def superseded_releases(db: Database) -> list[int]:
     return [release for (release,) in db.execute(_SUPERSEDED)]
 
 
-def release_files(db: Database, release: int) -> None:
-    add_litter(
-        db, [key for (key,) in db.execute("DELETE FROM release_file WHERE release = ? RETURNING key", (release,))]
-    )
+def release_files(db: Database, releases: list[int]) -> None:
+    query = "DELETE FROM release_file WHERE release = ? RETURNING key"
+    add_litter(db, {key for release in sorted(releases) for (key,) in db.execute(query, (release,))})
 
 
 def own_litter(db: Database, limit: int) -> list[str]:
     """Uploads and outputs. Each belongs to one task, so it can be removed with no lock, and then forgotten."""
-    return [key for (key,) in db.execute(f"SELECT key FROM litter WHERE NOT {_SHARED} LIMIT ?", (limit,))]
+    return [key for (key,) in db.execute(f"SELECT key FROM litter WHERE {_OWN} LIMIT ?", (limit,))]
 
 
 def forget_litter(db: Database, keys: Iterable[str]) -> None:

@@ -3,7 +3,7 @@
 import msgspec
 
 from stoker._model.tasks import Stage, recent_credit
-from stoker._store.database import Database
+from stoker._store.database import Database, Row
 from stoker._store.layout import Layout
 from stoker._store.served.records import Host, Output, Trickle
 
@@ -33,6 +33,10 @@ def task_stderr(db: Database, task: int) -> str | None:
 
 def hosts(db: Database, now: float, limit: int = 1000, *, only: int | None = None) -> list[Host]:
     """The one that called last comes first."""
+
+    def decayed(row: Row) -> Row:
+        return *row[2:], recent_credit(row[0], now - row[1])
+
     rows = db.execute(
         "SELECT recent_credit, credit_at, host.id, host.name, account, account.name, address, host.created_at,"
         " called_at, (SELECT count(*) FROM attempt WHERE host = host.id AND due_at IS NOT NULL), credit"
@@ -40,7 +44,7 @@ def hosts(db: Database, now: float, limit: int = 1000, *, only: int | None = Non
         " ORDER BY called_at DESC LIMIT ?",
         (limit,) if only is None else (only, limit),
     )
-    return [Host(*[*rest, recent_credit(recent, now - at)]) for recent, at, *rest in rows]
+    return [Host(*row) for row in map(decayed, rows)]
 
 
 def trickles(db: Database, job: int) -> list[Trickle]:

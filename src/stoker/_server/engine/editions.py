@@ -1,0 +1,53 @@
+"""Releases as a server process keeps them at hand. One never changes, so nothing here can go stale."""
+
+from typing import NamedTuple
+
+from stoker._batch.names import safe_name
+from stoker._dispatch import Hook
+from stoker._model.release import Policy, Release
+from stoker._server.engine.code import PlugIn
+from stoker._server.engine.names import split_number, task_name
+from stoker._store import Blobs, Database
+from stoker._store.served.publishing import newest_release_id, stored_release
+from stoker._store.served.tasks import Task, find_task
+
+_MOST_KEPT = 4096
+
+
+class Edition(NamedTuple):
+    id: int
+    batch: int
+    batch_name: str
+    app: str
+    number: int
+    release: Release
+    hooks: tuple[Hook | None, ...]  # by version
+
+
+class Editions:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._kept: dict[int, Edition] = {}
+
+    def get(self, db: Database, release: int) -> Edition:
+        if (edition := self._kept.get(release)) is None:
+            batch, name, number, body = stored_release(db, release)
+            hooks = tuple(PlugIn(hook, self._blobs) if (hook := v.plan_class.hook) else None for v in body.versions)
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept = {}
+            edition = self._kept[release] = Edition(release, batch, name, safe_name(name), number, body, hooks)
+        return edition
+
+    def newest(self, db: Database, batch: int) -> Edition:
+        return self.get(db, newest_release_id(db, batch))
+
+    def policy(self, db: Database, task: Task) -> Policy:
+        """A job follows its batch's newest policy, whichever release its tasks have."""
+        return self.newest(db, self.get(db, task.release).batch).release.policy
+
+    def name_of(self, db: Database, task: Task) -> str:
+        return task_name(self.get(db, task.release).batch_name, task.job, task.id)
+
+    def task_named(self, db: Database, name: str, *, lock: bool = False) -> Task | None:
+        task = (parts := split_number(name)) and find_task(db, parts[1], lock=lock)
+        return task if task and self.name_of(db, task) == name else None

@@ -1,0 +1,146 @@
+"""The server's work between calls: time-outs, chores and the removal of files. Any number of processes may do it.
+
+Each batch with chores has a lane with a child process of its own, so a validator that hangs holds up only its batch.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from stoker._model.errors import StateError
+from stoker._server.engine.editions import Editions
+from stoker._server.engine.judge import Child
+from stoker._server.engine.rounds import Round, Workplace
+from stoker._store import Database, Site, Store
+from stoker._store.served import chores, life, litter, tasks
+from stoker._system.files import remove_tree
+
+_POLL_S = 1.0  # for what other processes have left
+_MOST_LANES = 8
+_IDLE_CHILD_S = 60.0
+_SCRATCH_EVERY_S = 60.0
+_AT_ONCE = 200
+_SHARED_AT_ONCE = 20  # these are removed inside a transaction
+
+log = logging.getLogger("stoker.server")
+
+
+class Keeper:
+    def __init__(
+        self,
+        store: Store,
+        site: Site,
+        editions: Editions,
+        clock: Callable[[], float],
+        listeners: list[Callable[[int, int], None]],
+    ) -> None:
+        self.patience_s = 60.0  # for one call of a validator or a hook, on small outputs
+        self._place = Workplace(store, site, editions, clock, listeners)
+        self._store, self._blobs, self._clock = store, site.blobs, clock
+        self._news, self._litter = asyncio.Event(), asyncio.Event()
+        self._lanes: dict[int, asyncio.Task[None]] = {}
+        self._idle: dict[int, tuple[float, Child]] = {}  # by batch, the longest idle first
+        self._scratch_at = -_SCRATCH_EVERY_S
+
+    def wake(self) -> None:
+        self._news.set()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(_repeat(self._sweep, self._litter))
+                await _repeat(lambda: self._look(group), self._news)
+        finally:
+            self._lanes.clear()
+            while self._idle:
+                await self._idle.popitem()[1][1].close()
+
+    async def _look(self, group: asyncio.TaskGroup) -> None:
+        now = self._clock()
+        overdue, batches = await self._store.read(
+            lambda db: (tasks.overdue_jobs(db, now, _AT_ONCE), chores.batches_with_chores(db, now))
+        )
+        if overdue:
+            await self._store.write(lambda db: self._time_out(db, overdue))
+            self.wake()
+        for batch in batches:
+            if batch not in self._lanes and len(self._lanes) < _MOST_LANES:
+                self._lanes[batch] = group.create_task(self._lane(batch))
+        for batch, (since, _) in list(self._idle.items()):
+            if batch in self._idle and (len(self._idle) > _MOST_LANES or time.monotonic() > since + _IDLE_CHILD_S):
+                await self._idle.pop(batch)[1].close()
+
+    def _time_out(self, db: Database, overdue: list[tuple[int, int]]) -> None:
+        now = self._clock()
+        for job, release in overdue:
+            life.read_job(db, job, lock=True)
+            if tasks.open_tasks(db, job):
+                life.advance_job(db, now, job, self._place.editions.get(db, release).release.policy)
+                chores.add_chore(db, now, job)
+
+    async def _lane(self, batch: int) -> None:
+        _, child = self._idle.pop(batch, (0.0, Child()))
+        try:
+            while await Round(self._place, batch).run(child, self.patience_s):
+                pass
+            self.wake()  # for a chore that came as the last round found none, or a batch that waits for a lane
+        except (StateError, OSError) as error:
+            log.error("Cannot check results: %s", error)
+            await asyncio.sleep(_POLL_S)
+        finally:
+            self._idle[batch] = time.monotonic(), child
+            del self._lanes[batch]
+
+    async def _sweep(self) -> None:
+        now = self._clock()
+        releases, own, shared = await self._store.read(
+            lambda db: (
+                litter.superseded_releases(db),
+                litter.own_litter(db, _AT_ONCE),
+                litter.shared_litter(db, now, 1),
+            )
+        )
+        if releases:
+            await self._store.write(lambda db: litter.release_files(db, releases))
+        if own:
+            await asyncio.to_thread(self._remove_own, own)
+            await self._store.write(lambda db: litter.forget_litter(db, own))
+        if shared:
+            delete = self._blobs.delete  # it is safe to repeat
+            await self._store.write(lambda db: litter.remove_shared_litter(db, now, _SHARED_AT_ONCE, delete))
+        if releases or shared or len(own) == _AT_ONCE:
+            self._litter.set()
+        if time.monotonic() > self._scratch_at + _SCRATCH_EVERY_S:
+            self._scratch_at = time.monotonic()
+            await self._clear_scratch()
+
+    def _remove_own(self, keys: list[str]) -> None:
+        for key in keys:
+            self._blobs.discard(key)
+            self._blobs.delete(key)
+
+    async def _clear_scratch(self) -> None:
+        """What killed processes have left. A folder is made after its lease, so they are listed first."""
+        folders = list(self._place.scratch.glob("[0-9a-f]" * 16))
+        leases = await self._store.read(chores.leases) if folders else set()
+        for folder in folders:
+            if folder.name not in leases:
+                await asyncio.to_thread(remove_tree, folder)
+
+
+async def _repeat(step: Callable[[], Awaitable[None]], news: asyncio.Event) -> None:
+    """A database that is down is named once, and work goes on when it is back."""
+    said = None
+    while True:
+        news.clear()
+        try:
+            await step()
+            said = None
+        except (StateError, OSError) as error:
+            if said != (said := str(error)):
+                log.error("Cannot look after jobs: %s", error)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_S):
+                await news.wait()

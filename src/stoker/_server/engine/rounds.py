@@ -1,0 +1,216 @@
+"""One round of chores for one batch, under one lease.
+
+Each step ends in a commit, and a round that takes over after a crash starts from what was committed: results are
+judged; the winner is fixed; its outputs are put in place, which may happen twice with the same bytes; the job is done;
+the hook is called; and files are let go of.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from stoker._model.errors import StateError
+from stoker._model.release import Function
+from stoker._model.tasks import Stage
+from stoker._server.engine.comparing import files_in
+from stoker._server.engine.editions import Edition, Editions
+from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge
+from stoker._store import Database, Site, Store
+from stoker._store.served import Output, chores, life, tasks
+from stoker._system.files import remove_tree, sync
+
+LEASE_S = 10.0
+
+_JOBS_IN_A_ROUND = 32
+_AFTER_A_FAULT_S = 15.0
+_HOOK_PAUSE_S = 5.0, 3600.0  # the first, which doubles, and the longest
+
+log = logging.getLogger("stoker.server")
+
+
+class Workplace(NamedTuple):
+    store: Store
+    site: Site
+    editions: Editions
+    clock: Callable[[], float]
+    listeners: list[Callable[[int, int], None]]
+
+    @property
+    def scratch(self) -> Path:
+        return self.site.layout.root / "checking"
+
+
+class Round:
+    def __init__(self, place: Workplace, batch: int) -> None:
+        self._place, self._batch = place, batch
+        self._store, self._clock = place.store, place.clock
+        self._lease = secrets.token_hex(8)
+        self._problems: dict[int, str] = {}  # by job: faults of the server's own
+
+    async def run(self, child: Child, patience_s: float) -> bool:
+        """Returns whether there was anything to do."""
+        edition, cases, hooks = await self._store.write(self._take)
+        if not cases:
+            return False
+        scratch = self._place.scratch / self._lease
+        judge = Judge(child, self._place.site.blobs, scratch, edition.release.policy, patience_s)
+        renewal = asyncio.create_task(self._renew(list(cases)))
+        try:
+            found = await self._examine(judge, cases)
+            winners = await self._store.write(lambda db: self._decide(db, edition, found))
+            placed = await self._place_all(judge, edition, cases, winners)
+            done, hooks = await self._store.write(lambda db: self._finish(db, edition, placed, hooks))
+            for job in done:
+                for listener in self._place.listeners:
+                    listener(self._batch, job)
+            for job, tries in hooks.items():
+                await self._hook(judge, cases[job], winners.get(job) or cases[job].accepted, tries)
+        finally:
+            renewal.cancel()
+            await asyncio.to_thread(remove_tree, scratch)
+        return True
+
+    def _take(self, db: Database) -> tuple[Edition, dict[int, Case], dict[int, int]]:
+        """The submitter's code may be slow, so then no job waits behind another."""
+        edition, now = self._place.editions.newest(db, self._batch), self._clock()
+        policy = edition.release.policy
+        slow = any(isinstance(each, Function) for each in (policy.check, policy.compare, policy.on_accept))
+        taken = chores.take_chores(db, now, self._batch, self._lease, now + LEASE_S, 1 if slow else _JOBS_IN_A_ROUND)
+        return edition, {each.job: self._case(db, each.job) for each in taken}, dict(taken)
+
+    def _case(self, db: Database, job: int) -> Case:
+        row = life.read_job(db, job)
+        back = [task for task in tasks.open_tasks(db, job) if task.stage in (Stage.RETURNED, Stage.CHECKED)]
+        if row.accepted and (winner := tasks.find_task(db, row.accepted)) and winner.stored_terms:
+            back.append(winner)
+        editions = self._place.editions
+        entries = {t.id: Entry(t, editions.get(db, t.release).release, tasks.uploads(db, t.id)) for t in back}
+        return Case(tasks.parcel(db, job), row.quorum, row.accepted, entries)
+
+    async def _renew(self, jobs: list[int]) -> None:
+        while True:
+            await asyncio.sleep(LEASE_S / 4)
+            try:
+                await self._store.write(lambda db: chores.renew_lease(db, jobs, self._lease, self._clock() + LEASE_S))
+            except StateError as error:
+                log.error("Cannot renew a lease: %s", error)
+
+    async def _examine(self, judge: Judge, cases: dict[int, Case]) -> dict[int, Findings]:
+        found = {}
+        for job, case in cases.items():
+            try:
+                found[job] = await judge.examine(case)
+            except (StateError, OSError) as error:
+                self._note(job, error)
+        return found
+
+    def _decide(self, db: Database, edition: Edition, found: dict[int, Findings]) -> dict[int, int]:
+        """Returns the accepted task of each job whose outputs are not in place."""
+        now, winners = self._clock(), {}
+        for job, findings in found.items():
+            life.read_job(db, job, lock=True)
+            if not chores.holds_lease(db, job, self._lease):
+                continue
+            if still_open := tasks.open_tasks(db, job):
+                for task in still_open:
+                    if fault := findings.faults.get(task.id):
+                        life.fail_task(db, now, task, fault.why, host=fault.is_hosts)
+                    elif task.id in findings.sound and task.stage is Stage.RETURNED:
+                        tasks.record_check(db, task.id, findings.sound[task.id])
+                life.advance_job(db, now, job, edition.release.policy)
+            if (row := life.read_job(db, job)).is_unplaced and row.accepted:
+                winners[job] = row.accepted
+        return winners
+
+    async def _place_all(
+        self, judge: Judge, edition: Edition, cases: dict[int, Case], winners: dict[int, int]
+    ) -> dict[int, list[Output]]:
+        placed = {}
+        for job, task in winners.items():
+            try:
+                if task in cases[job].entries:  # or else it came after this round began, and has a round of its own
+                    folder = await judge.outputs(cases[job].entries[task])
+                    placed[job] = await asyncio.to_thread(self._keep, edition, cases[job], task, folder)
+            except (StateError, OSError) as error:
+                self._note(job, error)
+        return placed
+
+    def _keep(self, edition: Edition, case: Case, task: int, folder: Path) -> list[Output]:
+        """Returns those that became blobs."""
+        layout, blobs = self._place.site.layout, self._place.site.blobs
+        if not self._files_are_here:
+            names = enumerate(files_in(folder))
+            outputs = [Output(name, (folder / name).stat().st_size, key=f"out/{task}/{n}") for n, name in names]
+            for output in outputs:
+                blobs.put(str(output.key), folder / output.name)
+            return outputs
+        for path in (*folder.rglob("*"), folder):
+            sync(path)
+        target = layout.outputs(case.job.id)
+        if not target.parent.is_dir():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            for path in (target.parent.parent, layout.root):
+                sync(path)
+        remove_tree(target)
+        folder.rename(target)
+        sync(target.parent)
+        layout.link_result(edition.batch_name, case.job.name, case.job.id)
+        return []
+
+    @property
+    def _files_are_here(self) -> bool:
+        return self._place.site.files_url is None
+
+    def _finish(
+        self, db: Database, edition: Edition, placed: dict[int, list[Output]], hooks: dict[int, int]
+    ) -> tuple[list[int], dict[int, int]]:
+        """Returns the jobs that are now done, and those whose hook is owed with the number of the try."""
+        now, done, owed = self._clock(), [], {}
+        for job, tries in hooks.items():
+            life.read_job(db, job, lock=True)
+            if not chores.holds_lease(db, job, self._lease):
+                continue
+            if job in self._problems:
+                chores.put_off(db, now + _AFTER_A_FAULT_S, job, self._lease, self._problems[job])
+                continue
+            if job in placed and life.finish_job(db, job, placed[job]):
+                done.append(job)
+                tries = int(edition.release.policy.on_accept is not None)
+            life.tidy_job(db, job, hook_owed=tries > 0)
+            if tries:
+                chores.set_hook(db, job, tries + 1)
+                owed[job] = tries
+            else:
+                chores.end_chore(db, now, job, self._lease)
+        return done, owed
+
+    async def _hook(self, judge: Judge, case: Case, winner: int | None, tries: int) -> None:
+        job, problem = case.job.id, None
+        try:
+            if winner in case.entries:  # or else the job has been started again
+                entry = case.entries[winner]
+                folder = self._place.site.layout.outputs(job) if self._files_are_here else await judge.outputs(entry)
+                problem = await judge.hook(case, folder)
+        except (StateError, OSError) as error:
+            problem = str(error).rstrip(".")
+
+        def end(db: Database) -> None:
+            life.read_job(db, job, lock=True)
+            if problem:
+                pause_s = min(_HOOK_PAUSE_S[0] * 2 ** min(tries - 1, 20), _HOOK_PAUSE_S[1])
+                chores.put_off(db, self._clock() + pause_s, job, self._lease, problem)
+            elif chores.holds_lease(db, job, self._lease):
+                chores.set_hook(db, job, 0)
+                life.tidy_job(db, job, hook_owed=False)
+                chores.end_chore(db, self._clock(), job, self._lease)
+
+        if problem:
+            log.warning("Job %s is done, but %s. It will be tried again.", case.job.name, problem)
+        await self._store.write(end)
+
+    def _note(self, job: int, error: Exception) -> None:
+        log.error("Cannot check or keep a result: %s", error)
+        self._problems[job] = str(error).rstrip(".")

@@ -1,0 +1,161 @@
+"""Gives a host new tasks. `dispatch` proposes numbers, the store finds the jobs, and only those are sent.
+
+A batch may have fewer jobs for this host than it has waiting. Then the plan is made again with the true number, so
+that other batches can fill the request.
+"""
+
+import random
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stoker._dispatch import Grant, Offer, Plan, Speed, Supply, dispatch
+from stoker._dispatch.verdict import first_quorum
+from stoker._model.hosts import WorkRequest
+from stoker._model.tasks import Stage
+from stoker._release.sheets import sheet
+from stoker._server.engine.editions import Edition
+from stoker._server.engine.parcels import Parcels
+from stoker._store import Database
+from stoker._store.served import stock
+from stoker._store.served.callers import Standing, standings
+from stoker._store.served.life import give_up_job
+from stoker._store.served.stock import RETRY_PAUSE_S, Pick, Stock, Taker
+from stoker._store.served.tasks import Task, Terms
+from stoker._wording.refusals import explain_for
+
+_NEAR_THE_END = 1000  # jobs; from here on a batch's results are reported at once
+_LATELY_S = 3600.0
+_NO_INPUT = "its input file is no longer stored; submit the batch again, with a retry of its failed jobs"
+_NONE_FOR_THIS_HOST = (
+    "{}: the jobs that wait need a copy from another account, or have failed on this computer and are kept for others"
+    f" for {RETRY_PAUSE_S / 60:g} minutes"
+)
+
+Refusals = list[tuple[int | None, str]]
+
+
+class Traffic:
+    """Which hosts this process has lately given tasks of each batch. It only helps to share work out."""
+
+    def __init__(self) -> None:
+        self._hosts: dict[int, OrderedDict[int, float]] = {}
+        self._lock = threading.Lock()
+
+    def note(self, now: float, batch: int, host: int) -> None:
+        with self._lock:
+            hosts = self._hosts.setdefault(batch, OrderedDict())
+            hosts[host] = now
+            hosts.move_to_end(host)
+            while next(iter(hosts.values())) < now - _LATELY_S:
+                hosts.popitem(last=False)
+
+    def seen(self, batch: int, host: int) -> tuple[int, float]:
+        """How many others, and when the last host came."""
+        with self._lock:
+            hosts = self._hosts.get(batch) or OrderedDict()
+            return len(hosts) - (host in hosts), next(reversed(hosts.values()), 0.0)
+
+
+class Sending(NamedTuple):
+    db: Database
+    now: float
+    taker: Taker
+    parcels: Parcels
+    traffic: Traffic
+
+    def send(self, request: WorkRequest, shelf: list[tuple[Stock, Edition]], held: list[Task]) -> tuple[Plan, Refusals]:
+        known = standings(self.db, self.taker.host, [each.release for each, _ in shelf]) if shelf else {}
+        counts = Counter((task.release, task.terms.version) for task in held if task.stage is Stage.OUT)
+        stocks = {each.batch: (each, edition) for each, edition in shelf}
+        supply = {each.batch: self._supply(each, edition, known, counts) for each, edition in shelf}
+        plan, picks = self._plan(request, supply, lambda batch: stocks[batch][0])
+        for grant in plan.grants:
+            edition = stocks[grant.supply.id][1]
+            standing = known.get((edition.id, grant.offer.id), Standing())
+            for _ in range(grant.count):
+                self._send_one(edition, grant, picks[edition.batch].pop(0), standing)
+            self.traffic.note(self.now, edition.batch, self.taker.host)
+        batches = {edition.app: edition.batch for _, edition in shelf}
+        barred: Refusals = [
+            (b, _NONE_FOR_THIS_HOST.format(each.name)) for b, each in supply.items() if not each.waiting
+        ]
+        refusals = [each for each in plan.refusals if each.batch or not barred]
+        return plan, barred + [(batches.get(r.batch), explain_for(r.batch, r.variant, r.reason)) for r in refusals]
+
+    def _plan(
+        self, request: WorkRequest, supply: dict[int, Supply], stock_of: Callable[[int], Stock]
+    ) -> tuple[Plan, dict[int, list[Pick]]]:
+        """Corrects `supply` on the way."""
+        picks: dict[int, list[Pick]] = {}
+        while True:
+            plan, needs, fits = dispatch(self.now, request, list(supply.values())), Counter[int](), True
+            for grant in plan.grants:
+                needs[grant.supply.id] += grant.count
+            for batch, count in needs.items():
+                if len(picks.get(batch, ())) < count:
+                    picks[batch] = stock.pick(self.db, self.now, stock_of(batch), self.taker, count)
+                if len(picks[batch]) < count:
+                    supply[batch], fits = replace(supply[batch], waiting=len(picks[batch])), False
+            if fits:
+                return plan, picks
+
+    def _supply(
+        self, each: Stock, edition: Edition, known: dict[tuple[int, int], Standing], held: Counter[tuple[int, int]]
+    ) -> Supply:
+        offers = []
+        for place, version in enumerate(edition.release.versions):
+            standing, speed = known.get((edition.id, place), Standing()), each.speeds.versions.get(place, Speed())
+            offer = Offer(
+                id=place,
+                version=version,
+                hook=edition.hooks[place],
+                speed=speed,
+                host_speed=standing.speed,
+                quota=standing.quota,
+                held=held[edition.id, place],
+            )
+            offers.append(offer)
+        other_hosts, served_at = self.traffic.seen(each.batch, self.taker.host)
+        return Supply(
+            id=each.batch,
+            name=edition.app,
+            number=edition.number,
+            policy=replace(edition.release.policy, priority=each.priority),
+            offers=tuple(offers),
+            waiting=each.waiting + each.copies,
+            size=each.speeds.size,
+            input_bytes=each.input_bytes,
+            other_hosts=other_hosts,
+            served_at=served_at,
+        )
+
+    def _send_one(self, edition: Edition, grant: Grant, chosen: Pick, standing: Standing) -> None:
+        job, policy, version = chosen.job, edition.release.policy, grant.offer.version
+        try:
+            if job.work.file and job.md5 is None:
+                raise ValueError(_NO_INPUT)
+            its_sheet = sheet(edition.release, version, job.work, job.name)
+        except ValueError as error:
+            give_up_job(self.db, self.now, job.id, f"it cannot be sent: {str(error).rstrip('.')}")
+            return
+        terms = Terms(
+            version=grant.offer.id,
+            usage=grant.usage,
+            flops=grant.flops,
+            fpops_est=grant.fpops_est,
+            fpops_bound=grant.fpops_bound,
+            outputs=its_sheet.outputs,
+            own=grant.own,
+        )
+        # A job that has been out before may yet get a late result from a host that is not trusted.
+        quorum = first_quorum(policy, 0 if chosen.tried else standing.streak, random.SystemRandom().random())
+        stock.claim(self.db, chosen, self.taker, quorum)
+        due_at = self.now + policy.deadline_s
+        task = stock.add_task(self.db, (self.now, due_at), job.id, self.taker, edition.id, version.variant, terms)
+        result = self.parcels.add(edition, job, its_sheet, terms, task)
+        result.report_deadline = due_at
+        result.report_immediately = grant.supply.waiting <= _NEAR_THE_END or not standing.speed.samples

@@ -1,0 +1,124 @@
+"""Hosts: which one calls, how it has done, and what it has earned.
+
+A host is known by its id, if that is the account's own and the number of the call has not gone back. A lower number
+means a clone or a restored backup, which becomes a host of its own. One with no id is known by its `cpid`. A reply that
+gives an id may be lost, so until a host has used its id, a call that would make another like it gets the same one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from stoker._dispatch import Quota, Speed
+from stoker._model.tasks import recent_credit
+from stoker._store.database import Database
+from stoker._store.served.records import as_json
+from stoker._store.served.tasks import Task
+
+_HOST = "SELECT id, seqno, created_at, credit, recent_credit, credit_at FROM host WHERE account = ?"
+
+
+class Visit(NamedTuple):
+    account: int
+    host: int  # as it says; 0 if it has no id
+    seqno: int
+    cpid: str
+    shares_machine: bool  # with other clients, which may have the same cpid
+    name: str
+    address: str
+
+
+class Credit(NamedTuple):
+    total: float = 0.0
+    recent: float = 0.0
+
+
+class Caller(NamedTuple):
+    id: int
+    is_new_id: bool  # to the host
+    created_at: float
+    credit: Credit
+
+
+class Standing(Struct, frozen=True, omit_defaults=True):
+    speed: Speed = Speed()
+    quota: Quota = Quota()
+    streak: int = 0  # results in a row that others have confirmed
+
+
+def identify(db: Database, now: float, visit: Visit) -> Caller:
+    """Holds the host's row, so that its calls take turns."""
+    row = db.execute(f"{_HOST} AND id = ? {db.for_update}", (visit.account, visit.host)).fetchone()
+    is_new_id = row is None or visit.seqno < row[1]
+    if is_new_id:
+        db.lock(f"cpid {visit.account} {visit.cpid}")
+        unused = "AND seqno < 0" if row or visit.shares_machine else ""
+        query = f"{_HOST} AND cpid = ? AND cpid <> '' {unused} ORDER BY id DESC LIMIT 1 {db.for_update}"
+        row = db.execute(query, (visit.account, visit.cpid)).fetchone() or _create(db, now, visit.account)
+    host, _, created_at, total, recent, credit_at = row
+    db.execute(
+        "UPDATE host SET seqno = ?, called_at = ?, address = ?, cpid = coalesce(?, cpid), name = coalesce(?, name)"
+        " WHERE id = ?",
+        (-1 if is_new_id else max(visit.seqno, 0), now, visit.address, visit.cpid or None, visit.name or None, host),
+    )
+    return Caller(host, is_new_id, created_at, Credit(total, recent_credit(recent, now - credit_at)))
+
+
+def _create(db: Database, now: float, account: int) -> tuple[object, ...]:
+    (host,) = db.execute(
+        "INSERT INTO host (account, cpid, seqno, name, address, created_at, called_at)"
+        " VALUES (?, '', -1, '', '', ?, ?) RETURNING id",
+        (account, now, now),
+    ).fetchone()
+    return host, -1, now, 0.0, 0.0, now
+
+
+def record_refusals(db: Database, host: int, refusals: list[tuple[int | None, str]]) -> None:
+    """Each is a batch, or None, and words."""
+    text = as_json(refusals)
+    db.execute("UPDATE host SET refusals = ? WHERE id = ? AND refusals <> ?", (text, host, text))
+
+
+def last_host(db: Database) -> int:
+    """About how many there are."""
+    return int(db.execute("SELECT max(id) FROM host").fetchone()[0] or 0)
+
+
+def standings(db: Database, host: int, releases: list[int]) -> dict[tuple[int, int], Standing]:
+    """By release and version."""
+    query = "SELECT release, version, body FROM standing WHERE host = ? AND release >= ?"
+    rows = db.execute(query, (host, min(releases)))
+    return {(release, version): msgspec.json.decode(body, type=Standing) for release, version, body in rows}
+
+
+def change_standing(db: Database, task: Task, change: Callable[[Standing], Standing]) -> None:
+    key = (task.host, task.release, task.terms.version)
+    query = f"SELECT body FROM standing WHERE host = ? AND release = ? AND version = ? {db.for_update}"
+    row = db.execute(query, key).fetchone()
+    standing = change(msgspec.json.decode(row[0], type=Standing) if row else Standing())
+    db.execute(
+        "INSERT INTO standing VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (host, release, version) DO UPDATE SET body = excluded.body",
+        (*key, as_json(standing)),
+    )
+
+
+def account_credit(db: Database, now: float, account: int) -> Credit:
+    row = db.execute(
+        "SELECT credit, recent_credit, credit_at FROM account_credit WHERE account = ?", (account,)
+    ).fetchone()
+    return Credit(row[0], recent_credit(row[1], now - row[2])) if row else Credit()
+
+
+def grant_credit(db: Database, now: float, task: Task, credit: float) -> None:
+    db.execute("UPDATE attempt SET credit = ? WHERE id = ?", (credit, task.id))
+    db.execute("INSERT INTO account_credit (account) VALUES (?) ON CONFLICT (account) DO NOTHING", (task.account,))
+    for table, key, row in (("host", "id", task.host), ("account_credit", "account", task.account)):
+        query = f"SELECT recent_credit, credit_at FROM {table} WHERE {key} = ? {db.for_update}"
+        recent, at = db.execute(query, (row,)).fetchone()
+        db.execute(
+            f"UPDATE {table} SET credit = credit + ?, recent_credit = ?, credit_at = ? WHERE {key} = ?",
+            (credit, recent_credit(recent, now - at, credit), now, row),
+        )

@@ -1,0 +1,138 @@
+"""Jobs that wait for a host, and how a host takes them. Every query is a few steps in an index, whatever the backlog.
+
+A job is on offer while it is waiting, or is running and wants more copies. An account gets one copy of a job. A host
+that has failed a job gets it again after a pause, or at once if no other host that might take it has called lately.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from stoker._dispatch import Speed
+from stoker._model.batch import Work
+from stoker._store.database import Database
+from stoker._store.served.records import as_json
+from stoker._store.served.tasks import Parcel, Terms
+
+RETRY_PAUSE_S = 120.0
+
+_COUNTED = 32  # beyond these, the number of waiting jobs is reckoned from their places in the batch
+_WAITING = "FROM job WHERE batch = batch.id AND state = 'waiting' AND number > 0"
+_WANTED = "FROM job WHERE batch = batch.id AND wanted > 0"
+_STOCK = f"""
+    SELECT id, batch.release, priority, input_bytes, body,
+        coalesce(
+            {_COUNTED + 1} + (SELECT max(number) {_WAITING})
+                - (SELECT number {_WAITING} ORDER BY number LIMIT 1 OFFSET {_COUNTED}),
+            (SELECT count(*) {_WAITING})
+        ),
+        (SELECT count(*) FROM (SELECT 1 {_WANTED} LIMIT 256) AS copies)
+    FROM batch LEFT JOIN speed ON speed.release = batch.release
+    WHERE (EXISTS (SELECT 1 {_WAITING}) OR EXISTS (SELECT 1 {_WANTED})) AND served_spec = spec
+"""
+# The values are ?1 the batch, ?2 its release, ?3 the host, ?4 its account, ?5 when the pause began, ?6 the limit.
+_FAILED_ON = "tried.job = job.id AND tried.outcome IN ('failed', 'excused')"
+_PICK = f"""
+    SELECT id, name, work, (SELECT md5 FROM input WHERE job = job.id), wanted,
+        EXISTS (SELECT 1 FROM attempt WHERE job = job.id)
+    FROM job WHERE batch = ?1 AND {{offered}}
+    AND EXISTS (SELECT 1 FROM batch WHERE id = ?1 AND release = ?2 AND served_spec = spec)
+    AND NOT EXISTS (
+        SELECT 1 FROM attempt AS mine WHERE mine.job = job.id AND (
+            +mine.account = ?4 AND mine.stage IN ('out', 'returned', 'checked')
+            OR +mine.host = ?3 AND mine.outcome IN ('failed', 'excused') AND mine.ended_at > ?5 AND EXISTS (
+                SELECT 1 FROM host WHERE called_at > ?5
+                AND NOT EXISTS (SELECT 1 FROM attempt AS tried WHERE {_FAILED_ON} AND +tried.host = host.id)
+            )
+        )
+    )
+    ORDER BY {{order}} LIMIT ?6
+"""
+_MORE = "wanted > 0 AND state || '' = 'running'"  # spelt so that the index by state is not chosen
+_PICK_COPIES = tuple(_PICK.format(offered=f"{_MORE} AND holder {side} ?4", order="holder, id") for side in "<>")
+_PICK_WAITING = _PICK.format(offered="state = 'waiting' AND number > 0", order="number")
+
+
+class Speeds(Struct, frozen=True, omit_defaults=True):
+    size: Speed = Speed()
+    versions: dict[int, Speed] = {}
+
+
+class Stock(NamedTuple):
+    batch: int
+    release: int
+    priority: int
+    input_bytes: int
+    speeds: Speeds
+    waiting: int  # at most
+    copies: int  # running jobs that want another
+
+
+class Taker(NamedTuple):
+    host: int
+    account: int
+    place: str
+
+
+class Pick(NamedTuple):
+    job: Parcel
+    wanted: int  # 0 if it is waiting
+    tried: bool
+
+
+def stocks(db: Database) -> list[Stock]:
+    return [Stock._make((*row[:4], _speeds(row[4]), *row[5:])) for row in db.execute(_STOCK)]
+
+
+def pick(db: Database, now: float, stock: Stock, taker: Taker, limit: int) -> list[Pick]:
+    """Jobs that the host may have, held until the transaction ends. Those that others wait for come first."""
+    picks: list[Pick] = []
+    for query in (*(_PICK_COPIES if stock.copies else ()), _PICK_WAITING):
+        if len(picks) < limit:
+            values = (stock.batch, stock.release, taker.host, taker.account, now - RETRY_PAUSE_S, limit - len(picks))
+            picks += [
+                Pick(
+                    Parcel(job, name, msgspec.json.decode(work, type=Work), md5),
+                    wanted if query != _PICK_WAITING else 0,
+                    bool(tried),
+                )
+                for job, name, work, md5, wanted, tried in db.execute(query + db.skip_locked, values)
+            ]
+    return picks
+
+
+def claim(db: Database, chosen: Pick, taker: Taker, quorum: int) -> None:
+    """`quorum` counts only for a job that was waiting."""
+    if chosen.wanted:
+        db.execute("UPDATE job SET wanted = wanted - 1, holder = ? WHERE id = ?", (taker.account, chosen.job.id))
+    else:
+        db.execute(
+            "UPDATE job SET state = 'running', quorum = ?, wanted = ?, holder = ?, accepted = NULL WHERE id = ?",
+            (quorum, quorum - 1, taker.account, chosen.job.id),
+        )
+
+
+def add_task(
+    db: Database, span: tuple[float, float], job: int, taker: Taker, release: int, variant: str, terms: Terms
+) -> int:
+    """`span` is now and its deadline."""
+    rows = db.execute(
+        "INSERT INTO attempt (job, variant, cards, place, started_at, due_at, host, account, release, terms, stage,"
+        " resends) VALUES (?, ?, '[]', ?, ?, ?, ?, ?, ?, ?, 'out', 0) RETURNING id",
+        (job, variant, taker.place, *span, taker.host, taker.account, release, as_json(terms)),
+    )
+    return int(rows.fetchone()[0])
+
+
+def learn_speed(db: Database, release: int, terms: Terms, elapsed_s: float) -> None:
+    row = db.execute(f"SELECT body FROM speed WHERE release = ? {db.for_update}", (release,)).fetchone()
+    before, rated = _speeds(row and row[0]), terms.usage.flops
+    version = before.versions.get(terms.version, Speed()).learn(elapsed_s, rated)
+    after = Speeds(before.size.learn(elapsed_s, rated), before.versions | {terms.version: version})
+    query = "INSERT INTO speed VALUES (?, ?) ON CONFLICT (release) DO UPDATE SET body = excluded.body"
+    db.execute(query, (release, as_json(after)))
+
+
+def _speeds(body: str | None) -> Speeds:
+    return msgspec.json.decode(body, type=Speeds) if body else Speeds()

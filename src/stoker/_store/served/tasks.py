@@ -1,0 +1,140 @@
+"""Tasks that were sent to hosts, and their uploads. Whoever changes a task holds its job's row first."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from stoker._model.batch import Work
+from stoker._model.hosts import HeldVersion
+from stoker._model.plans import Usage
+from stoker._model.release import Blob
+from stoker._model.tasks import Stage
+from stoker._model.work import Outcome
+from stoker._store.database import Database, Row
+from stoker._store.served.records import OPEN, as_json
+
+_LONGEST_STDERR = 32 << 10
+_LONGEST_DETAIL = 500
+_TASKS = (
+    "SELECT attempt.id, job.id, host, account, release, stage, terms, place, started_at, due_at, resends, elapsed_s,"
+    " agrees, job.accepted IS NOT NULL FROM job JOIN attempt ON attempt.job = job.id WHERE"
+)
+
+
+class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a task was sent with, so that it can be sent again. It is stored as JSON."""
+
+    version: int  # its place in the release
+    usage: Usage
+    flops: float
+    fpops_est: float
+    fpops_bound: float
+    outputs: tuple[str, ...] = ()  # logical names
+    own: HeldVersion | None = None
+
+
+class Task(NamedTuple):
+    id: int
+    job: int
+    host: int
+    account: int
+    release: int
+    stage: Stage
+    stored_terms: str | None
+    place: str
+    started_at: float
+    due_at: float | None
+    resends: int
+    elapsed_s: float
+    agrees: tuple[int, ...]
+    spare: bool  # its job has been accepted
+
+    @property
+    def terms(self) -> Terms:
+        """Of an open task, or an accepted one."""
+        return msgspec.json.decode(self.stored_terms or "", type=Terms)
+
+
+class Parcel(NamedTuple):
+    """A job, with what a host needs to know of it."""
+
+    id: int
+    name: str
+    work: Work
+    md5: str | None  # of its own file
+
+
+def parcel(db: Database, job: int) -> Parcel:
+    query = "SELECT name, work, (SELECT md5 FROM input WHERE job = job.id) FROM job WHERE id = ?"
+    name, work, md5 = db.execute(query, (job,)).fetchone()
+    return Parcel(job, name, msgspec.json.decode(work, type=Work), md5)
+
+
+def find_task(db: Database, task: int, *, lock: bool = False) -> Task | None:
+    row = db.execute(
+        f"{_TASKS} attempt.id = ? AND host IS NOT NULL {db.for_update if lock else ''}", (task,)
+    ).fetchone()
+    return None if row is None else _task(row)
+
+
+def awaited_tasks(db: Database, host: int) -> list[Task]:
+    return sorted(map(_task, db.execute(f"{_TASKS} host = ? AND due_at IS NOT NULL", (host,))))
+
+
+def open_tasks(db: Database, job: int) -> list[Task]:
+    return sorted(map(_task, db.execute(f"{_TASKS} job.id = ? AND {OPEN}", (job,))))
+
+
+def overdue_jobs(db: Database, now: float, limit: int) -> list[tuple[int, int]]:
+    """Each with its batch's newest release."""
+    query = (
+        "SELECT job.id, batch.release FROM attempt JOIN job ON job.id = job JOIN batch ON batch.id = batch"
+        " WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+    )
+    return sorted(set(db.execute(query, (now, limit))))
+
+
+def end_task(db: Database, now: float, task: int, stage: Stage, outcome: Outcome, detail: str) -> None:
+    db.execute(
+        "UPDATE attempt SET stage = ?, outcome = ?, detail = ?, due_at = NULL, ended_at = coalesce(ended_at, ?)"
+        " WHERE id = ?",
+        (stage, outcome, detail[:_LONGEST_DETAIL], now, task),
+    )
+
+
+def record_report(db: Database, now: float, task: int, exit_status: int, elapsed_s: float, stderr: str) -> None:
+    query = "UPDATE attempt SET ended_at = ?, exit_status = ?, elapsed_s = ? WHERE id = ?"
+    db.execute(query, (now, exit_status, elapsed_s, task))
+    if len(stderr) > _LONGEST_STDERR:
+        stderr = f"{stderr[: _LONGEST_STDERR // 4]}\n[...]\n{stderr[-_LONGEST_STDERR * 3 // 4 :]}"
+    if stderr:
+        db.execute("INSERT INTO stderr (task, text) VALUES (?, ?)", (task, stderr))
+
+
+def record_resend(db: Database, task: int, due_at: float) -> None:
+    db.execute("UPDATE attempt SET resends = resends + 1, due_at = ? WHERE id = ?", (due_at, task))
+
+
+def record_check(db: Database, task: int, agrees: list[int]) -> None:
+    query = "UPDATE attempt SET stage = 'checked', agrees = ?, detail = ? WHERE id = ?"
+    db.execute(query, (as_json(agrees), "its result has yet to be confirmed", task))
+
+
+def upload_key(task: int, number: int) -> str:
+    return f"up/{task}/{number}"
+
+
+def uploads(db: Database, task: int) -> dict[int, Blob]:
+    rows = db.execute("SELECT number, sha256, md5, size FROM upload WHERE task = ?", (task,))
+    return {number: Blob(*facts) for number, *facts in rows}
+
+
+def record_upload(db: Database, task: int, number: int, blob: Blob) -> None:
+    query = "INSERT INTO upload VALUES (?, ?, ?, ?, ?) ON CONFLICT (task, number) DO NOTHING"
+    db.execute(query, (task, number, blob.sha256, blob.md5, blob.size))
+
+
+def _task(row: Row) -> Task:
+    stage, agrees = Stage(row[5]), tuple(msgspec.json.decode(row[12])) if row[12] else ()
+    return Task._make((*row[:5], stage, *row[6:11], row[11] or 0.0, agrees, bool(row[13])))
