@@ -16,6 +16,12 @@ def safe_name(text: str) -> str:
     return f"{short}_{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
 
 
+def is_job_name(name: str) -> bool:
+    """Whether it is a safe name, or a repeat of one."""
+    first = re.sub(r"~[0-9]{1,9}\Z", "", name)
+    return safe_name(first) == first
+
+
 def batch_name(text: str) -> str:
     """A name for a batch whose user chose none."""
     return safe_name(_UNSAFE.sub("-", text).strip(".-") or "batch")

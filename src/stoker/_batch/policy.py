@@ -55,12 +55,6 @@ class Functions:
         return code
 
 
-def priority(text: str) -> int:
-    if not re.fullmatch(r"[-+]?[0-9]{1,9}", text.strip()):
-        raise ValueError("write a whole number such as 10 or -1. Higher goes first")
-    return int(text)
-
-
 def _quorum(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not 1 <= int(text) <= MOST_COPIES:
         raise ValueError(f"write how many results must agree, from 1 to {MOST_COPIES}")
@@ -91,7 +85,7 @@ _READERS: dict[str, tuple[str, Callable[[str], object]]] = {
     "adaptive": ("adaptive", quantities.flag),
     "deadline": ("deadline_s", _above_zero(quantities.duration)),
     "estimate": ("estimate_s", _above_zero(quantities.duration)),
-    "priority": ("priority", priority),
+    "priority": ("priority", quantities.priority),
     "disk": ("disk_bytes", _above_zero(quantities.size)),
     "output_size": ("output_bytes", _above_zero(quantities.size)),
 }

@@ -44,6 +44,12 @@ def whole(text: str) -> int:
     return int(text)
 
 
+def priority(text: str) -> int:
+    if not re.fullmatch(r"[-+]?[0-9]{1,9}", text.strip()):
+        raise ValueError("write a whole number such as 10 or -1. Higher goes first")
+    return int(text)
+
+
 def flag(text: str) -> bool:
     if text.strip().lower() not in ("true", "false"):
         raise ValueError("write true or false")

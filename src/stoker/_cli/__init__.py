@@ -7,7 +7,22 @@ import sys
 import click
 
 from stoker import __version__
-from stoker._cli import account, client, devices, logs, results, run, server, status, why
+from stoker._cli import (
+    account,
+    client,
+    devices,
+    key,
+    logs,
+    orders,
+    plan,
+    results,
+    run,
+    server,
+    status,
+    submit,
+    token,
+    why,
+)
 from stoker._cli.common import Command, say
 from stoker._model.errors import InputError, StateError
 
@@ -37,7 +52,13 @@ class _Stoker(click.Group, Command):
         client.client,
         client.handback,
         server.server,
+        submit.submit,
+        orders.cancel,
+        orders.priority,
+        key.key,
+        token.token,
         account.account,
+        plan.plan,
         status.status,
         why.why,
         logs.logs,

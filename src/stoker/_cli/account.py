@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, dir_option, json_option, read_with, say, say_json, say_table
+from stoker._cli.common import Group, dir_option, json_option, read_with, say, say_json, say_table
 from stoker._cli.server import read_name
 from stoker._model.errors import InputError
 
@@ -18,11 +18,7 @@ if TYPE_CHECKING:
     from stoker._store import Database
 
 
-class _Group(click.Group, Command):
-    command_class = Command
-
-
-@click.group(cls=_Group, epilog="stoker account list --dir project")
+@click.group(cls=Group, epilog="stoker account list --dir project")
 def account() -> None:
     """List, add, invite and block a project's volunteers."""
 
@@ -34,7 +30,7 @@ def list_(folder: Path, as_json: bool) -> None:
     """List the accounts."""
     from stoker._store import accounts
 
-    with _database(folder) as db:
+    with project_database(folder) as db:
         members = accounts.members(db)
     if as_json:
         say_json([member._asdict() for member in members])
@@ -52,7 +48,7 @@ def add(name: str, folder: Path, as_json: bool) -> None:
     from stoker._server import joining
     from stoker._store import accounts, get_setting
 
-    with _database(folder) as db, db.transaction():
+    with project_database(folder) as db, db.transaction():
         number, url = accounts.create(db, name, key := accounts.new_key()), get_setting(db, "public_url")
     weak_key = accounts.weak_key(number, key)
     if as_json:
@@ -71,7 +67,7 @@ def invite(renew: bool, folder: Path, as_json: bool) -> None:
     """Print an invitation code that is good for one account."""
     from stoker._store import accounts, get_setting
 
-    with _database(folder) as db, db.transaction():
+    with project_database(folder) as db, db.transaction():
         code = accounts.standing_code(db, renew=True) if renew else accounts.invite(db)
         url = get_setting(db, "public_url")
     link = url and f"{url}?invite_code={code}"
@@ -90,14 +86,14 @@ def block(number: int, undo: bool, folder: Path) -> None:
     """Refuse an account's keys and password. The tasks that it holds go to others at their deadlines."""
     from stoker._store import accounts
 
-    with _database(folder) as db:
+    with project_database(folder) as db:
         if not accounts.set_blocked(db, number, not undo):
             raise InputError(f"There is no account {number}. See `stoker account list`.")
     say(f"Account {number} is {'no longer ' if undo else ''}blocked.")
 
 
 @contextlib.contextmanager
-def _database(folder: Path) -> Iterator[Database]:
+def project_database(folder: Path) -> Iterator[Database]:
     from stoker._store import Layout, Site
 
     if not (layout := Layout(folder)).has_project():

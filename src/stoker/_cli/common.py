@@ -25,6 +25,10 @@ class Command(click.Command):
             formatter.write("".join(f"  {line}\n" for line in lines))
 
 
+class Group(click.Group, Command):
+    command_class = Command
+
+
 def read_with(read: Callable[[str], object]) -> Callable[[click.Context, click.Parameter, str | None], object]:
     """An option's callback, for a value that is read by the same function as in a batch file."""
 

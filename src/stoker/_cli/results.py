@@ -1,54 +1,44 @@
 """`stoker results`"""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, dir_option, json_option, say, say_json
+from stoker._cli.common import Command, json_option, say, say_json
+from stoker._cli.places import place_options
 from stoker._model.errors import InputError
+
+if TYPE_CHECKING:
+    from stoker._submit.place import Place
 
 
 @click.command(cls=Command, epilog="stoker results sweep --to results")
 @click.argument("batch", required=False)
 @click.option("--to", "target", type=click.Path(path_type=Path, file_okay=False), required=True, help="Where to.")
 @click.option("--logs", "with_logs", is_flag=True, help="Add each job's stdout.txt and stderr.txt.")
-@dir_option
 @json_option
-def results(batch: str | None, target: Path, with_logs: bool, folder: Path, as_json: bool) -> None:
+@place_options
+def results(batch: str | None, target: Path, with_logs: bool, place: Place, as_json: bool) -> None:
     """Copy the outputs of finished jobs to FOLDER/<job>/<file>.
 
-    BATCH is a batch's name or its file; the default is the one run last. The outputs of --from and --each jobs are
-    what they printed.
+    BATCH is a batch's name or its file; the default is the one run or submitted last. The outputs of jobs that ran in
+    the current directory, with --from or --each, are what they printed.
     """
     from stoker._cli.rows import tally
-    from stoker._local import history
-    from stoker._store import Layout, Project
+    from stoker._submit.following import batch_name, collect
     from stoker._wording.text import count, listing
 
-    if batch and batch.lower().endswith(".toml") and Path(batch).is_file():
-        from stoker._batch.batch_file import name_in_file
-
-        batch = name_in_file(Path(batch))
-    layout = Layout(folder)
-    with Project.open(layout) as project:
-        stored = history.find_batch(project, batch)
-        if target.resolve() == layout.results(stored.spec.name).resolve():
-            raise InputError(f"{target} is where stoker keeps these outputs. Choose another folder for the copies.")
-        jobs, files, stale = history.collect(project, stored, target, with_logs)
-        counts = history.status(project, stored).jobs
+    with place.open() as desk:
+        if not (name := batch_name(batch) if batch else next((each.batch for each in desk.batches()), None)):
+            raise InputError(f"No batch has been run in {place.where}.")
+        found = collect(desk, name, target, with_logs)
     if as_json:
-        say_json(
-            {
-                "batch": stored.spec.name,
-                "to": str(target.absolute()),
-                "collected": jobs,
-                "files": files,
-                "stale": stale,
-                "jobs": counts,
-            }
-        )
-    else:
-        say(f"Copied {count(files, 'file')} of {count(jobs, 'job')} to {target}.")
-        if stale:
-            say(f"Warning: {target} also holds files that are not these results: {listing(stale)}.", err=True)
-        say(f"Batch {stored.spec.name}: {tally(counts)}.")
+        say_json(found)
+        return
+    say(f"Copied {count(found.files, 'file')} of {count(found.collected, 'job')} to {target}.")
+    if found.stale:
+        say(f"Warning: {target} also holds files that are not these results: {listing(found.stale)}.", err=True)
+    say(f"Batch {name}: {tally(found.jobs)}.")

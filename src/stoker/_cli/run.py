@@ -35,7 +35,7 @@ _NEEDS = {
 }
 
 
-def _need_options(function: Callable[..., None]) -> Callable[..., None]:
+def need_options(function: Callable[..., None]) -> Callable[..., None]:
     for key, (metavar, text) in reversed(_NEEDS.items()):
         function = click.option(
             f"--{key.replace('_', '-')}", metavar=metavar, callback=read_with(READERS[key]), help=text
@@ -43,7 +43,7 @@ def _need_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-class _Run(Command):
+class TakesCommand(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["has_command"] = "--" in args
         try:
@@ -54,11 +54,11 @@ class _Run(Command):
             raise
 
 
-@click.command(cls=_Run, epilog=_EXAMPLES, short_help="Run a batch on this machine.")
+@click.command(cls=TakesCommand, epilog=_EXAMPLES, short_help="Run a batch on this machine.")
 @click.argument("words", nargs=-1, metavar="[BATCH.toml | -- COMMAND...]")
 @click.option("--from", "lines", metavar="FILE", help="Run each line as a shell command; - is standard input.")
 @click.option("--each", metavar="NAME=VALUES", multiple=True, help="Values for {NAME}: a,b,c or 1..5. Repeatable.")
-@_need_options
+@need_options
 @click.option("--retries", metavar="N", callback=read_with(whole), help="More tries for a failed job.  [default: 0]")
 @click.option("--retry-failed", is_flag=True, help="Also run the jobs that failed in an earlier run.")
 @click.option("--restart", is_flag=True, help="Run every job again, done or not.")

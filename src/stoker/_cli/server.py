@@ -67,6 +67,7 @@ def server(folder: Path, db: str | None, files: str | None, no_url_check: bool, 
     remembered, so --dir alone starts it again as it was. An empty --url or --tls-cert forgets the earlier one.
     """
     from stoker._server import main
+    from stoker._server.desk.keys import exposed_key
     from stoker._server.settings import recall
     from stoker._store import Layout, Site
 
@@ -83,7 +84,7 @@ def server(folder: Path, db: str | None, files: str | None, no_url_check: bool, 
             _say_started(greeting)
         else:
             say("\n".join(_greeting(greeting, settings, folder)))
-        for warning in _warnings(greeting, settings):
+        for warning in filter(None, (*_warnings(greeting, settings), exposed_key(layout, greeting.server.url))):
             log.warning("%s", warning)
 
     ended_by = main.run(site, settings, not no_url_check, greet)

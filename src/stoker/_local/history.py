@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -147,36 +146,3 @@ def _last_lines(path: Path) -> tuple[str, ...]:
         return ()
     # Of a progress bar that redraws its line, only the last state is kept.
     return tuple(line.rstrip().rpartition("\r")[2] for line in lines if line.strip())[-_TAIL_LINES:]
-
-
-def collect(project: Project, batch: StoredBatch, folder: Path, with_logs: bool) -> tuple[int, int, list[str]]:
-    """Copy the outputs of the jobs that are done.
-
-    Returns how many jobs and files, and what else lies in the folders of the batch's jobs. That is never deleted.
-    """
-    jobs = files = 0
-    stale: list[str] = []
-    for job in project.jobs(batch.id):
-        earlier = {path.relative_to(folder / job.name) for path in (folder / job.name).rglob("*") if path.is_file()}
-        if job.state is not JobState.DONE:
-            stale += sorted(f"{job.name}/{name}" for name in earlier)
-            continue
-        sources: dict[Path, Path] = {}
-        if with_logs or batch.spec.cwd is not None:
-            logs = project.layout.logs(project.attempts(job.id)[-1].id)
-            sources = {Path("stdout.txt"): logs[0], Path("stderr.txt"): logs[1]}
-            sources = {name: log if log.exists() else Path(os.devnull) for name, log in sources.items()}
-        if batch.spec.cwd is None:
-            outputs = project.layout.outputs(job.id)
-            if not outputs.is_dir():
-                raise FileNotFoundError(
-                    f"the outputs of {job.name} are gone from {outputs}; --restart makes them again"
-                )
-            sources |= {path.relative_to(outputs): path for path in outputs.rglob("*") if path.is_file()}
-        (folder / job.name).mkdir(parents=True, exist_ok=True)
-        for name, source in sources.items():
-            (target := folder / job.name / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
-        jobs, files = jobs + 1, files + len(sources)
-        stale += sorted(f"{job.name}/{name}" for name in earlier - sources.keys())
-    return jobs, files, stale

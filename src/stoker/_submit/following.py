@@ -1,0 +1,108 @@
+"""Waits for a batch, and copies its outputs."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from stoker._batch.batch_file import name_in_file
+from stoker._model.batch import JobState
+from stoker._model.errors import InputError, StateError
+from stoker._server.desk import Desk
+from stoker._server.desk import records as r
+from stoker._server.desk.reports import is_inside
+from stoker._store import Counts
+from stoker._submit.place import Counter
+from stoker._submit.remote import UnreachableError
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0
+_SILENCE_S = 300.0  # long enough for a server to be restarted
+
+
+class Collected(Struct, frozen=True):
+    batch: str
+    to: str
+    collected: int  # jobs
+    files: int
+    stale: list[str]  # what else lies in the folders of the batch's jobs; it is never deleted
+    jobs: Counts
+
+
+def batch_name(text: str) -> str:
+    """A batch may be named by its file."""
+    return name_in_file(Path(text)) if text.lower().endswith(".toml") and os.path.isfile(text) else text
+
+
+def watch(desk: Counter, batch: str, timeout_s: float | None = None) -> Iterator[r.Status]:
+    """Each change, until no job is left to run. Raises TimeoutError."""
+    began = heard = time.monotonic()
+    last, pause = desk.status(batch), _FIRST_PAUSE_S
+    yield last
+    while not last.finished:
+        left = _LONGEST_PAUSE_S if timeout_s is None else began + timeout_s - time.monotonic()
+        if left <= 0:
+            raise TimeoutError(f"Batch {batch} has not finished in {timeout_s} s.")
+        time.sleep(min(pause := min(1.1 * pause, _LONGEST_PAUSE_S), left))
+        try:
+            status, heard = desk.status(batch), time.monotonic()
+        except UnreachableError:
+            if time.monotonic() > heard + _SILENCE_S:
+                raise
+            continue
+        if status != last:
+            yield (last := status)
+
+
+def all_jobs(desk: Counter, batch: str) -> Iterator[r.Job]:
+    after: int | None = 0
+    while after is not None:
+        page = desk.jobs(batch, after=after)
+        yield from page.jobs
+        after = page.next
+
+
+def collect(desk: Counter, batch: str, folder: Path, with_logs: bool = False) -> Collected:
+    """Copies the outputs of the jobs that are done to `folder`/<job>/<file>."""
+    if isinstance(desk, Desk) and folder.resolve() == desk.layout.results(batch).resolve():
+        raise InputError(f"{folder} is where stoker keeps these outputs. Choose another folder for the copies.")
+    jobs, files, stale = 0, 0, []
+    for job in all_jobs(desk, batch):
+        if "/" in job.name or not all(map(is_inside, (job.name, *(output.name for output in job.outputs or ())))):
+            raise StateError(f"The project names a file of job `{job.name}` that would lie outside {folder}.")
+        own = folder / job.name
+        earlier = {path.relative_to(own).as_posix() for path in own.rglob("*") if path.is_file()}
+        copied = _copy(desk, job, own, with_logs) if job.state is JobState.DONE else set()
+        jobs, files = jobs + (job.state is JobState.DONE), files + len(copied)
+        stale += sorted(f"{job.name}/{name}" for name in earlier - copied)
+    return Collected(batch, str(folder.absolute()), jobs, files, stale, desk.status(batch).jobs)
+
+
+def _copy(desk: Counter, job: r.Job, folder: Path, with_logs: bool) -> set[str]:
+    if job.outputs is None:
+        raise StateError(f"The outputs of {job.name} are gone from the project; --restart makes them again.")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = {output.name for output in job.outputs}
+    for output in job.outputs:
+        _write(folder / output.name, desk.output(job.id, output.name), output.size)
+    logs = r.LOGS.keys() - names if with_logs else set()
+    for name in logs:
+        _write(folder / name, desk.log(job.id, r.LOGS[name]), None)
+    return names | logs
+
+
+def _write(path: Path, chunks: Iterator[bytes], size: int | None) -> None:
+    """A download that is cut short leaves the earlier copy, or nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".stoker-{os.getpid()}.part")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(chunks)
+            if size not in (None, file.tell()):
+                raise StateError(f"Only {file.tell():,} of the {size:,} bytes of {path} arrived. Try again.")
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
