@@ -73,7 +73,7 @@ def _about_need(reason: r.Reason, who: str) -> str | None:
             return f"needs {_FACTS[reason.fact]}, which {who} does not report"
         case r.LacksApi():
             have = f"only {text.listing([_APIS[api] for api in reason.have])}" if reason.have else "none"
-            return f"needs a driver for {_APIS[reason.need]}, but {who} has {have}"
+            return f"needs a driver for {_APIS.get(reason.need, reason.need)}, but {who} has {have}"
     return None
 
 
