@@ -16,10 +16,10 @@ from stoker._model.template import is_plain
 # Logical names.
 LAUNCHER, SMALL_FILES, DATA, OUTPUTS = "stoker_launcher", "stoker_files", "stoker_data", "stoker_outputs"
 
-_NUMBER = re.compile(r"[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _JOB_NAME = re.compile(r"(?![.-])[\w=,+.@~-]{1,200}")
 _CODE = re.compile(
-    r"\.(?:py[cwz]?|pth|so(?:\.[0-9.]+)?|sh|bash|zsh|r|jl|p[lm]|rb|lua|[cm]?js|node|m|awk|tcl|jar|class)\Z", re.I
+    r"\.(?:py[cwz]?|so(?:\.[0-9.]+)?|sh|bash|zsh|r|jl|p[lm]|rb|lua|[cm]?js|node|m|awk|tcl|jar|class)\Z", re.I
 )
 
 

@@ -18,6 +18,7 @@ _TAKES_A_SETTING = ("-W", "-X", "-I", "-o", "-t", "-p", "--threads")
 _LOADS_CODE = re.compile(
     r"(?:PATH|LD_\w+|(?:BASH_)?ENV|PYTHON(?:PATH|HOME|STARTUP|WARNINGS)|PERL5?(?:LIB|OPT)|RUBY(?:LIB|OPT)|NODE_\w+)="
 )
+_ARITHMETIC = re.compile(r"\$?\(\((?:[^()`]|(?<!\$)\([^()`]*\))*\)\)")  # the launcher checks the values in it
 _ENDS_A_COMMAND = re.compile(r"[;&|()]+|>+")
 _EVERYWHERE = re.compile(r"/(?:(?:usr|s?bin|lib\w*|etc|dev|proc|sys|opt)(?:/.*)?|(?:var/)?tmp/?|/*)", re.DOTALL)
 
@@ -26,6 +27,8 @@ def code_placeholder(command: Sequence[str], parameters: Collection[str], signed
     """The first parameter whose value would be a program, a script, an interpreter's code or where it finds code."""
     names = list(parameters)
     marked = [fill(word, {name: f"\ue000{index}/" for index, name in enumerate(names)}) for word in command]
+    if (script := shell_script_index(marked)) is not None:  # what follows it is its arguments
+        marked = [*marked[:script], _ARITHMETIC.sub("0", marked[script])]
     words = _words(marked)
     for word in (*named_by(marked), *_given_to_interpreters(words, signed), *filter(_LOADS_CODE.match, words)):
         if mark := _MARK.search(word):
