@@ -132,7 +132,7 @@ def _from_project(name: str, folder: Path) -> Found:
 
 def _loaded(function: Function | None, code: Callable[[Blob], bytes]) -> Hook | None:
     """It is loaded when it is called, so that an error in its module is a refusal, as on the server."""
-    from stoker._server.engine.code import load
+    from stoker._server.judging.code import load
 
     if function is None:
         return None
