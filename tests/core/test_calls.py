@@ -6,7 +6,7 @@ from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.events import Cause, Pause
-from stoker._model.projects import CPU, Errand
+from stoker._model.projects import CPU, Errand, Standing
 from tests.core.volunteer import DAY, HOUR, Volunteer
 from tests.core.world import gpu
 
@@ -174,3 +174,8 @@ def test_idle_only_when_every_project_has_been_asked_since_its_last_task():
     assert not world.host.idle()
     world.reply("p")
     assert world.host.idle()
+
+
+def test_project_that_the_core_has_not_heard_of_yet_can_be_asked_about():
+    host = Volunteer().host
+    assert (host.explain_fetch("p"), host.standing("p"), host.priority("p")) == ({}, Standing(), 0)

@@ -165,6 +165,22 @@ def test_cpu_tasks_give_up_the_cores_that_feed_cards(cards, cpu_tasks):
     assert (world.count(cpu), world.count(cuda)) == (cpu_tasks, len(cards))
 
 
+def test_core_of_a_card_is_kept_for_a_moment_while_its_next_task_may_be_on_its_way():
+    world = Volunteer(gpu("a"), cores=2)
+    cpu, cuda = world.app("c", "q", hours=9), world.app("g", gpus=1)
+    world.receive(world.make(cpu, 2), world.make(cuda))
+    world.serve(cuda)
+    world.finish("g1")
+    world.wait(20)
+    world.answer_calls()
+    assert world.count(cuda) == 1 and not world.disturbed
+    while world.count(cuda):
+        world.finish(*(name for name in world.active if world.apps[name] is cuda))
+    assert world.count(cpu) == 1
+    world.wait(30)
+    assert world.count(cpu) == 2
+
+
 def test_gpu_task_that_uses_more_cpu_than_it_declared_gets_it_and_so_do_its_successors():
     world = Volunteer(gpu("a"), cores=4)
     cpu = world.app("c", hours=9)

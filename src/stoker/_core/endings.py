@@ -81,6 +81,8 @@ class Endings:
         changes += self._blame.succeeded(now, run)
         if program := entry.program:
             program.streak.clear()
+            if run.epochs and not program.account.project.no_new_work:
+                self._ledger.keep_feeders(now)
             program.account.backoffs.pop(program.resource, None)
             changes.append(c.Learnt(program.estimates.learn(_lesson(now, run))))
 

@@ -128,14 +128,18 @@ class Host:
 
     def explain_fetch(self, project: ProjectId) -> dict[Resource, r.Reason]:
         """Why the project was, or was not, asked for each resource's work when that was last considered."""
-        return dict(self._roster.accounts[project].fetch)
+        account = self._roster.accounts.get(project)
+        return dict(account.fetch) if account else {}
 
     def standing(self, project: ProjectId) -> Standing:
-        return self._roster.accounts[project].standing(self._now)
+        account = self._roster.accounts.get(project)
+        return account.standing(self._now) if account else Standing()
 
     def priority(self, project: ProjectId) -> float:
         """Minus its part of the recent usage over its part of the shares: -1 is even, and higher is more owed."""
         accounts = self._roster.accounts
+        if project not in accounts:
+            return 0.0
         usage = sum(account.usage_by(self._now) for account in accounts.values())
         shares = sum(account.project.share for account in accounts.values())
         backup, level = accounts[project].level(self._now)
@@ -292,6 +296,8 @@ class Host:
         planner.store(now)
         times = [planner.wake_at(now), self._preemption.wake_at(now), self._roster.expire(now)]
         times += [self._rules.wake_at(now, lane.head) for lane in self._queue.lanes.values() if lane.key.alone]
+        if self._ledger.kept_for_gpus(now).cpus:
+            times.append(self._ledger.feeders_until)
         return times + [streak.until for streak in streaks]
 
     def _tend_cards(self, now: float) -> None:

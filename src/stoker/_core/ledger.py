@@ -18,6 +18,7 @@ from stoker._model.events import Activity, Preferences
 from stoker._model.reasons import CardTrouble, Reason
 from stoker._model.work import WHOLE, Demand, Exit, Share, TaskId, Variant, VariantId
 
+KEEP_FEEDERS_S = 30.0
 GPU_YIELD = 0.2  # the part of its peak speed that a card typically delivers, where a core delivers all
 
 
@@ -95,6 +96,8 @@ class Ledger:
     by_gpu_tasks: Usage = field(default_factory=Usage)
     by_cpu_tasks: Usage = field(default_factory=Usage)
     pools: Pools = field(default_factory=Pools)
+    feeders: Share = 0  # the CPU that GPU tasks had when one last finished
+    feeders_until: float = 0.0  # for how long it is kept for the next
 
     @property
     def cores(self) -> Share:
@@ -112,6 +115,14 @@ class Ledger:
     @property
     def ram_ceiling_bytes(self) -> int:
         return min(self.machine.ram_bytes, max(self.preferences.ram_ceiling_bytes or 0, self.pools.ram.limit))
+
+    def keep_feeders(self, now: float) -> None:
+        self.feeders = max(self.by_gpu_tasks.cpus, self.feeders if now < self.feeders_until else 0)
+        if now >= self.feeders_until or self.feeders == self.by_gpu_tasks.cpus:
+            self.feeders_until = now + KEEP_FEEDERS_S
+
+    def kept_for_gpus(self, now: float) -> Usage:
+        return Usage(max(0, self.feeders - self.by_gpu_tasks.cpus) if now < self.feeders_until else 0)
 
     def demand(self, entry: Entry, variant: Variant) -> Demand:
         if not entry.program:

@@ -82,6 +82,8 @@ class Placer:
         if isinstance(cards, r.Reason):
             return cards
         used = self._ledger.used
+        if entry.program and not demand.cards:
+            used += self._ledger.kept_for_gpus(now)
         if refusal := fit.host_fits(demand, self._ledger, used):
             return refusal
         for hold in holds:

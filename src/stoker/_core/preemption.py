@@ -241,12 +241,14 @@ class Preemption:
                 return False
             return not run.entry.urgent or (bool(lane.pressing) and spare_s > 0)
 
+        def yields_and_outlasts(run: Run) -> bool:
+            return yields(run) and run.remaining_s(now) / fraction > patience_s
+
         claim = self._claim(now, lane, yields, r.ForDeadline(entry.task.id), min(CHECKPOINT_WAIT_S, patience_s))
         if claim and len(claim.victims) == 1 and not self._ledger.runs_alone(entry):
             if not lane.pressing:
                 return None  # the next free place will do
-            outlasts = lambda run: yields(run) and run.remaining_s(now) / fraction > patience_s  # noqa: E731
-            claim = self._claim(now, lane, outlasts, claim.reason, claim.force_at - now)
+            claim = self._claim(now, lane, yields_and_outlasts, claim.reason, claim.force_at - now)
         entry.pressed |= claim is not None
         return claim
 
@@ -262,6 +264,9 @@ class Preemption:
             movable = not run.epochs or run.entry.progress.saved_s > 0 or run.remaining_s(now) < slice_s
             return movable and other.level(now, other.rate * slice_s) > own
 
+        def yields_and_has_had_its_turn(run: Run) -> bool:
+            return now - run.turn_at >= slice_s and yields(run)
+
         claim = self._claim(now, lane, yields, r.ForShare(account.project.id), CHECKPOINT_WAIT_S)
         if claim and len(claim.victims) == 1 and not self._ledger.runs_alone(entry):
             soon_s = DEBT_SLICES * slice_s
@@ -269,14 +274,13 @@ class Preemption:
                 now, lane, lambda run: run.remaining_s(now) < soon_s and self._rivals(entry, run), claim.reason, 0
             ):
                 return None  # room will come free by itself
-            settled = lambda run: now - run.turn_at >= slice_s and yields(run)  # noqa: E731
-            claim = self._claim(now, lane, settled, claim.reason, CHECKPOINT_WAIT_S)
+            claim = self._claim(now, lane, yields_and_has_had_its_turn, claim.reason, CHECKPOINT_WAIT_S)
         if not (claim and self._is_owed(now, entry, claim)):
             return None
         if len(claim.victims) > 1:
             if now < self._calm_until.get(entry.owner.resource, 0.0):
                 return None
-            self._calm_until[entry.owner.resource] = now + DEBT_SLICES * slice_s * len(claim.victims)
+            self._calm_until[entry.owner.resource] = now + slice_s * len(claim.victims) / 2
         return claim
 
     def _is_owed(self, now: float, entry: Entry, claim: Claim) -> bool:
