@@ -124,10 +124,10 @@ def test_unlike_cards_each_get_the_variant_that_suits():
 def test_only_the_card_that_is_short_is_served():
     asked = request(nvidia(2, idle=1), more=cards(("a", (6, 1), 8, True), ("b", (8, 9), 24, False)))
     assert counts(plan(asked, batch(offers(*OLD_AND_NEW)))) == {"old": 1}
-    assert (
-        words(plan(asked, batch(offers(OLD_AND_NEW[1]))))[0]
-        == "needs compute capability 8.0 or later, but the a has 6.1"
-    )
+    assert words(plan(asked, batch(offers(OLD_AND_NEW[1])))) == [
+        "needs compute capability 8.0 or later, but the a has 6.1",
+        "has work for the b, but this computer asked only for its other cards",
+    ]
 
 
 def test_a_version_that_only_weak_cards_have_timed_does_not_displace_the_one_made_for_this_card():

@@ -23,6 +23,7 @@ from stoker._model.release import Policy
 MOST_PER_REPLY = 512
 _SHORT_QUEUE_S = 30.0  # so little work is no hoard, and a host with short jobs would idle between calls without it
 _SLACK = 1e-3
+_DEFAULT_DISK_BYTES = Policy().disk_bytes
 
 
 def dispatch(now: float, request: WorkRequest, supply: Sequence[Supply]) -> Plan:
@@ -67,6 +68,7 @@ class _Lane:
         self.delay_s = want.delay_s
         self.room = 0  # in the reply
         self.held = 0  # tasks, with those of this reply
+        self.held_before: dict[int, int] = {}  # by batch
         self.taken: Counter[int] = Counter()  # by batch
 
     @property
@@ -105,6 +107,7 @@ class _Call:
         self.chosen: dict[_Key, Option] = {}
         self.counts: Counter[_Key] = Counter()
         self.refusals: list[Refusal] = []
+        self._cards: Counter[_Key] = Counter()
         self._now = now
         self._request = request
         self._disk_bytes = request.disk_bytes
@@ -113,12 +116,17 @@ class _Call:
         self.options[batch.id], refusals = options(batch, self._request)
         self.refusals += refusals
         for option in self.options[batch.id]:
-            if option.usage.resource not in self._request.wants or (option.gpu and not option.gpu.short):
+            self._cards[_key(option)] += option.gpu.count if option.gpu else 0
+            if option.usage.resource not in self._request.wants:
                 self._refuse(option, r.NotAsked(option.usage.resource))
+            elif option.gpu and not option.gpu.short:
+                self._refuse(option, r.NotAsked(option.usage.resource, option.gpu.model))
 
     def serve(self, lane: _Lane, tier: list[Supply]) -> bool:
         """Returns whether batches of lower priority may have what is left of the request."""
-        lane.held += sum(self._held_before(lane, batch) for batch in tier)
+        tier = [batch for batch in tier if self.options[batch.id]]
+        lane.held_before = {batch.id: self._held_before(lane, batch) for batch in tier}
+        lane.held += sum(lane.held_before.values())
         turns = [pick for batch in tier if lane.hungry and (pick := self._pick(lane, batch))]
         measuring = False
         while turns and lane.hungry:
@@ -151,7 +159,7 @@ class _Call:
         if reason := self._quota(option) or self._disk(lane, option):
             return reason
         batch = option.supply
-        held = self._held_before(lane, batch) + lane.taken[batch.id]
+        held = lane.held_before[batch.id] + lane.taken[batch.id]
         idle, wall_s = lane.idle > _SLACK, lane.wall_s(option)
         need_s = wall_s + (0.0 if idle else lane.delay_s)
         if need_s > batch.policy.deadline_s and (option.trusted or not idle):
@@ -174,10 +182,8 @@ class _Call:
         return math.ceil(sum(option.offer.held * lane.devices / self._devices(option) for option in here.values()))
 
     def _devices(self, option: Option) -> int:
-        if option.gpu is None:
-            return self._request.host.cores
-        every = self.options[option.supply.id]
-        return sum(each.gpu.count for each in every if each.gpu and _key(each) == _key(option))
+        """That its version suits."""
+        return self._cards[_key(option)] if option.gpu else self._request.host.cores
 
     def _quota(self, option: Option) -> r.OverQuota | None:
         quota = option.offer.quota
@@ -220,4 +226,4 @@ class _Call:
 
 def _stated_disk_bytes(batch: Supply) -> int:
     """The default is only a limit against runaway jobs, which few hosts could set aside for each core."""
-    return 0 if batch.policy.disk_bytes == Policy().disk_bytes else batch.policy.disk_bytes
+    return 0 if batch.policy.disk_bytes == _DEFAULT_DISK_BYTES else batch.policy.disk_bytes

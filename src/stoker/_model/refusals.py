@@ -131,6 +131,7 @@ class NoJobs(Reason, frozen=True):
 
 class NotAsked(Reason, frozen=True):
     resource: Resource
+    model: str = ""  # if the host asked only for other cards of that kind
 
 
 class TooLate(Reason, frozen=True):

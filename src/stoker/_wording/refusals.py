@@ -122,6 +122,8 @@ def _about_now(reason: r.Reason) -> str | None:
     match reason:
         case r.NoJobs():
             return "no job is waiting that this computer could take"
+        case r.NotAsked() if reason.model:
+            return f"has work for the {reason.model}, but this computer asked only for its other cards"
         case r.NotAsked():
             return f"has {resource(reason.resource)} work, but this computer asked for none"
         case r.TooLate():
