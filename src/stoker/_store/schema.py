@@ -101,6 +101,7 @@ _PROJECT_STEPS = (
             seqno INTEGER NOT NULL,      -- of its last call; -1 until it has called with its id
             name TEXT NOT NULL,
             address TEXT NOT NULL,
+            facts TEXT NOT NULL DEFAULT '{}',  -- a HostFacts, as JSON, for `stoker status`
             created_at DOUBLE PRECISION NOT NULL,
             called_at DOUBLE PRECISION NOT NULL,
             refusals TEXT NOT NULL DEFAULT '[]',  -- of its last request for work, as JSON: batches' ids, and words
