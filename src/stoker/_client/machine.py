@@ -51,7 +51,8 @@ class Watcher:
         others = max(0, total - available - ours_bytes)
         if abs(others - self._machine.ram_others_bytes) * _RAM_STEPS > total:
             self._machine = replace(self._machine, ram_others_bytes=others)
-        self._machine = replace(self._machine, cores=self._host.cores, ram_bytes=total)
+        core_flops = self._context.state.identity.p_fpops
+        self._machine = replace(self._machine, cores=self._host.cores, ram_bytes=total, core_flops=core_flops)
         self._station.cores = self._host.cores
         self.activity, self.ram_limit_bytes = allowed.activity, int(total * allowed.ram_fraction)
         preferences = self._preferences(allowed)
@@ -104,9 +105,11 @@ class Watcher:
     def _preferences(self, allowed: Allowed) -> e.Preferences:
         options, prefs = self._context.options, self._context.prefs
         cores = max(1, int(self._host.cores * allowed.max_cpus_pct / 100 + 1e-6))
+        most_ram_pct = max(prefs.ram_max_used_busy_pct or 100, prefs.ram_max_used_idle_pct or 100)
         return e.Preferences(
             max_cpus=cores * WHOLE if allowed.max_cpus_pct < 100 else None,
             max_ram_bytes=self.ram_limit_bytes,
+            ram_ceiling_bytes=int(self._machine.ram_bytes * most_ram_pct / 100),
             least_buffer_s=prefs.work_buf_min_days * _DAY_S,
             extra_buffer_s=prefs.work_buf_additional_days * _DAY_S,
             time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
