@@ -58,6 +58,7 @@ def submit(place: Place, wait: bool, as_json: bool, **options: Any) -> None:  # 
     """
     from msgspec.structs import asdict
 
+    from stoker._server.desk import Desk
     from stoker._submit import sending
 
     def tell(text: str) -> None:
@@ -68,15 +69,13 @@ def submit(place: Place, wait: bool, as_json: bool, **options: Any) -> None:  # 
     receipt = sending.submit(place, _plan(click.get_current_context(), options), wishes, voice)
     _say_receipt(receipt, tell)
     with place.open() as desk:
-        about = desk.about()
-        if not about.serving and receipt.jobs.waiting + receipt.jobs.running:
+        serving = not isinstance(desk, Desk) or desk.is_served()
+        if not serving and receipt.jobs.waiting + receipt.jobs.running:
             tell(f"No server is running for this project. Start one with: stoker server{_flag(place)}")
         jobs = _wait(desk, receipt.batch, tell).jobs if wait else receipt.jobs
-    tell(
-        f"`stoker results {shlex.quote(receipt.batch)}{_flag(place)} --to FOLDER` copies the outputs."
-    )
+    tell(f"`stoker results {shlex.quote(receipt.batch)}{_flag(place)} --to FOLDER` copies the outputs.")
     if as_json:
-        say_json(asdict(receipt) | {"jobs": jobs, "skipped": receipt.jobs.done, "serving": about.serving})
+        say_json(asdict(receipt) | {"jobs": jobs, "skipped": receipt.jobs.done, "serving": serving})
     click.get_current_context().exit(1 if wait and jobs.done < jobs.total else 0)
 
 

@@ -44,8 +44,8 @@ def existing(desk: Counter, public: str, named: Path | None) -> Key:
         name = f"{fingerprint(public)}.key"
         raise InputError(
             f"The project's hosts accept only files that are signed with its key, and that is not here. Copy {name}"
-            f" into {_own_folder()} from where the first batch was submitted, or name it with --key FILE. If it is"
-            " lost, see `stoker key rotate --help`."
+            f" into {_own_folder()} from the project's keys folder or from whoever has it, or name it with --key FILE."
+            " If it is lost, see `stoker key rotate --help`."
         )
     if (key := read(path)).public != public:
         raise InputError(f"{path}: {keys.another_key(public, key.public)}")

@@ -45,9 +45,12 @@ class Desk:
     def about(self) -> r.About:
         def look(db: Database) -> r.About:
             url = get_setting(db, "public_url")
-            return r.About(url, keys.is_public(url), presence.is_served(self.layout, db), keys.public_key(db))
+            return r.About(url, keys.is_public(url), keys.public_key(db))
 
         return self._read(look)
+
+    def is_served(self) -> bool:
+        return self._read(lambda db: presence.is_served(self.layout, db))
 
     def announce(self, announcement: r.Announcement) -> r.Finished:
         name = intake.checked_name(announcement.batch)

@@ -26,7 +26,6 @@ class About(Struct, frozen=True):
 
     url: str | None  # None until it has been served
     public: bool
-    serving: bool
     key: str | None  # the public half of its code-signing key
 
 
