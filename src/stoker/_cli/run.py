@@ -17,6 +17,7 @@ from stoker._cli.common import Command, declare_option, dir_option, json_option,
 
 if TYPE_CHECKING:
     from stoker._batch.plan import Plan
+    from stoker._local.door import Door
 
 _EXAMPLES = """\
 stoker run sweep.toml
@@ -78,6 +79,12 @@ class TakesCommand(Command):
     callback=read_with(check_name),
     help="The batch's name.  [default: its file's or script's]",
 )
+@click.option("--listen", is_flag=True, help="Let other machines join, with the key that it prints.")
+@click.option("--host", metavar="ADDRESS", help="With --listen: where.  [default: all of this machine's addresses]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="With --listen.  [default: any, kept on resuming]"
+)
+@click.option("--url", metavar="URL", help="With --listen: how the others reach it, if not by its first address.")
 @dir_option
 @click.option("-q", "--quiet", is_flag=True, help="Print no line for a job that starts or succeeds.")
 @json_option
@@ -91,6 +98,7 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
     for number in (signal.SIGINT, signal.SIGTERM):  # until the event loop takes them over
         signal.signal(number, signal.default_int_handler)
     plan = _plan(ctx, options)
+    door = _door(ctx, options)
 
     from stoker._cli.progress import open_display, surviving
     from stoker._cli.summary import say_summary
@@ -104,6 +112,7 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
         declared=options["declared"],
         restart=options["restart"],
         retry_failed=options["retry_failed"],
+        door=door,
     )
     with open_display(sys.stderr if as_json else sys.stdout, quiet) as display:
         summary = run_plan(plan, Layout(folder), settings, display)
@@ -115,7 +124,24 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
     ctx.exit(130 if summary.interrupted else 0 if summary.jobs.done == summary.jobs.total else 1)
 
 
-def _plan(ctx: click.Context, options: dict[str, Any]) -> Plan:
+def _door(ctx: click.Context, options: dict[str, Any]) -> Door | None:
+    if not options["listen"]:
+        if given := next((name for name in ("host", "port", "url") if options[name] is not None), None):
+            ctx.fail(f"--{given} goes with --listen.")
+        return None
+    if options["lines"] is not None or options["each"] or ctx.meta["has_command"]:
+        ctx.fail("--listen needs a batch file, which says what to send to the other machines.")
+    from stoker._local.door import Door
+    from stoker._server.settings import public_url
+
+    try:
+        url = public_url(options["url"]) if options["url"] else ""
+    except ValueError as error:
+        ctx.fail(f"--url `{options['url']}` will not do; {error}")
+    return Door(_plan(ctx, options, served=True), options["host"] or "0.0.0.0", options["port"], url)
+
+
+def _plan(ctx: click.Context, options: dict[str, Any], *, served: bool = False) -> Plan:
     from dataclasses import replace
 
     from stoker._batch.batch_file import from_file
@@ -133,7 +159,7 @@ def _plan(ctx: click.Context, options: dict[str, Any]) -> Plan:
     elif len(words) == 1 and (words[0].lower().endswith(".toml") or not is_command):
         if each:
             ctx.fail("--each goes with a command. In a batch file, write grid = { ... } under [jobs].")
-        plan = from_file(Path(words[0]), flags)
+        plan = from_file(Path(words[0]), flags, served=served)
     elif words and is_command:
         plan = from_grid(each, words, flags)
     elif words:

@@ -1,61 +1,45 @@
-"""The project's side of a run: hands waiting jobs to the core, and stores and announces what comes of them."""
+"""The project's side of a run: stores and announces what comes of its jobs."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 
 from stoker._local.attempts import Attempt
+from stoker._local.feeding import Feeder
 from stoker._local.views import Kind, News
 from stoker._model import commands as c
 from stoker._model import reasons as r
 from stoker._model.batch import JobState
-from stoker._model.events import TasksArrived
 from stoker._model.run_times import RunTimes
-from stoker._model.work import Outcome, Task, TaskId
+from stoker._model.work import Outcome, TaskId
 from stoker._station.station import Station
 from stoker._store import Job, Project, StoredBatch
 from stoker._wording import text
 
-_PAGE = 256  # the core is given this many jobs at a time, so that a large batch takes no more memory than a small one
 _SUSPICIOUS = 5
 
 
 class Books:
-    def __init__(self, project: Project, batch: StoredBatch, station: Station) -> None:
+    def __init__(self, project: Project, batch: StoredBatch, station: Station, feeder: Feeder) -> None:
         self.batch = batch
+        self.feeder = feeder
         self.counts = project.counts(batch.id)
         self.attempts: dict[TaskId, Attempt] = {}  # that have no outcome yet
         self._news: list[News] = []
         self._project = project
         self._station = station
-        self._variants = batch.spec.variants
-        self._jobs: dict[TaskId, Job] = {}  # that the core holds
-        self._unstarted: set[TaskId] = set()
-        self._retries: deque[Job] = deque()
-        self._fed_up_to: int | None = 0
-        self._last_cards = project.interrupted_on(batch.id)
         self._times = RunTimes()
         self._unconfirmed: dict[str, int] = {}  # by cards that have worked: failures since, with no second opinion
         self._after_commit: list[Callable[[], None]] = []
 
     @property
     def finished(self) -> bool:
-        return not self.counts.waiting and not self.counts.running
+        if self.counts.waiting > 0 or self.counts.running > 0:
+            return False
+        self.recount()  # other machines may have a part in them
+        return not (self.counts.waiting or self.counts.running or self.feeder.owes_a_try)
 
-    @property
-    def hungry(self) -> bool:
-        return bool(self._retries) or (self._fed_up_to is not None and not self._unstarted)
-
-    def feed(self) -> TasksArrived:
-        jobs = list(self._retries)
-        self._retries.clear()
-        if self._fed_up_to is not None and len(self._unstarted) < _PAGE // 4:
-            page = list(self._project.jobs(self.batch.id, JobState.WAITING, after=self._fed_up_to, limit=_PAGE))
-            self._fed_up_to = page[-1].number if len(page) == _PAGE else None
-            self._unstarted.update(job.name for job in page)
-            jobs += page
-        self._jobs.update((job.name, job) for job in jobs)
-        return TasksArrived(tuple(Task(job.name, self._variants, self._last_cards.pop(job.id, ())) for job in jobs))
+    def recount(self) -> None:
+        self.counts = self._project.counts(self.batch.id)
 
     def record(self, step: c.Step) -> None:
         with self._project.transaction():
@@ -87,11 +71,13 @@ class Books:
         return max(left / rate, longest)
 
     def _begin(self, start: c.StartTask) -> None:
-        job = self._jobs[start.task]
+        job = self.feeder.jobs[start.task]
+        if not self.feeder.claim(job):
+            self.feeder.release(job.name)
+            return
         place = self._station.place(start.cards)
         attempt = self._project.begin_attempt(time.time(), job.id, start.variant.id, start.cards, place)
         self.attempts[job.name] = Attempt(attempt, job, start, place)
-        self._unstarted.discard(job.name)
         self.counts.waiting -= 1
         self.counts.running += 1
         self.say(Kind.START, f"{job.name} on {place}" + (f": {job.work.line[:100]}" if job.work.line else ""))
@@ -102,7 +88,7 @@ class Books:
             case c.AttemptEnded():
                 self._end(self.attempts.pop(change.task), change.outcome, change.reason)
             case c.TaskFailed():
-                self._fail(self._jobs.pop(change.task), change.reason)
+                self._fail(self.feeder.release(change.task), change.reason)
             case c.TaskStrayed() if attempt := self.attempts.get(change.task):
                 attempt.strayed_to = self._station.place([change.device])
                 advice = "Does it set CUDA_VISIBLE_DEVICES itself?"
@@ -123,7 +109,8 @@ class Books:
             kind = Kind.STOPPED if outcome is Outcome.STOPPED else Kind.RETRY
             self.say(kind, f"{job.name} on {attempt.place}: {detail.removeprefix(f'{attempt.place}: ')}")
             return
-        del self._jobs[job.name]
+        self.feeder.release(job.name)
+        self.feeder.note_time(attempt.seconds)
         self.counts.done += 1
         if attempt.start.cards:
             self._unconfirmed[attempt.place] = 0
@@ -133,13 +120,15 @@ class Books:
         self.say(Kind.DONE, f"{job.name} on {attempt.place} in {text.duration(attempt.seconds)}")
 
     def _fail(self, job: Job, reason: r.Reason) -> None:
+        if self._project.job(job.id).state is not JobState.WAITING:  # another machine has taken it
+            return
         attempts = self._project.attempts(job.id)
         last = next((attempt for attempt in reversed(attempts) if attempt.outcome is Outcome.FAILED), attempts[-1])
         verdict = last.detail or ""
         if len(attempts) > 1:
             verdict += f"; {self._station.words(reason)} ({len(attempts)} attempts in all)"
         if not self._project.count_failure(job.id, self.batch.spec.retries, verdict):
-            self._retries.append(job)
+            self.feeder.again(job)
             return
         self.counts.waiting -= 1
         self.counts.failed += 1

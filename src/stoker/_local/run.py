@@ -7,10 +7,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stoker._batch.plan import Digest, Plan
 from stoker._local import history
 from stoker._local.books import Books
+from stoker._local.feeding import Feeder
+from stoker._local.guests import SharedFeeder
 from stoker._local.session import Display, Session
 from stoker._local.views import Kind, News, Summary
 from stoker._model.batch import JobState
@@ -24,6 +27,9 @@ from stoker._system.files import Lock, is_locked
 from stoker._system.orphans import end_orphans
 from stoker._wording.text import count
 
+if TYPE_CHECKING:
+    from stoker._local.door import Door
+
 _FAILURES_SHOWN = 100
 _MUCH_BYTES = 256 << 20
 
@@ -34,6 +40,7 @@ class Settings:
     declared: Mapping[str, int] = field(default_factory=dict)
     restart: bool = False
     retry_failed: bool = False
+    door: "Door | None" = None  # through which other machines join
 
 
 def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Summary:
@@ -44,7 +51,8 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
             mark = f"{lock.identity}:"
             orphans = end_orphans(mark)
             station = Station(settings.declared, read_orders(layout))
-            books = Books(project, _submit(project, plan, settings, display), station)
+            batch = _submit(project, plan, settings, display)
+            books = Books(project, batch, station, (SharedFeeder if settings.door else Feeder)(project, batch))
             skipped, failed_earlier = books.counts.done, books.counts.failed
             _introduce(books, project, plan, orphans)
             display.tell(books.take_news())
@@ -61,7 +69,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
                 skipped=skipped,
                 failed_earlier=failed_earlier,
                 seconds=round(time.monotonic() - began, 3),
-                interrupted=interrupted and counts.waiting > 0,
+                interrupted=interrupted and counts.waiting + counts.running > 0,
                 error=error,
                 failures=history.failures(project, books.batch, _FAILURES_SHOWN),
                 outputs=str(layout.results(plan.name)) if counts.done and not plan.in_place else None,
@@ -93,6 +101,13 @@ def _take(layout: Layout) -> Lock:
 
 def _submit(project: Project, plan: Plan, settings: Settings, display: Display) -> StoredBatch:
     layout = project.layout
+    if settings.door:
+        from stoker._local.door import publish
+
+        def say(words: str) -> None:
+            display.tell([News(Kind.NOTE, words)])
+
+        publish(settings.door, layout, settings.restart, settings.retry_failed, say)
     with project.transaction():
         project.recover()
         batch = project.submit(time.time(), *plan.resolve(_digest_aloud(project, display), layout.root))
@@ -142,7 +157,12 @@ async def _work(
     books: Books, station: Station, layout: Layout, mark: str, settings: Settings, display: Display
 ) -> tuple[bool, str | None]:
     with contextlib.closing(Runner(mark)) as runner:
-        async with contextlib.aclosing(station):
+        async with contextlib.aclosing(station), contextlib.AsyncExitStack() as stack:
             session = Session(books, station, layout, runner, display)
+            if settings.door and isinstance(books.feeder, SharedFeeder):
+                from stoker._local.door import opened
+
+                door = opened(settings.door, layout, lambda words: books.say(Kind.NOTE, words))
+                session.follow_guests(books.feeder, await stack.enter_async_context(door))
             error = await session.run(settings.preferences)
             return session.interrupted, error

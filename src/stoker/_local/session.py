@@ -3,17 +3,19 @@
 import asyncio
 import signal
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from stoker._local.attempts import Attempt, Performer
 from stoker._local.books import Books
+from stoker._local.guests import SharedFeeder
 from stoker._local.views import Kind, News, Status
 from stoker._local.waits import Waits
 from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
-from stoker._model.work import TaskId
+from stoker._model.work import Exit, TaskId
 from stoker._runner import Handle, Runner
 from stoker._station import control
 from stoker._station.inbox import Inbox, catch_signals, wait_for
@@ -24,6 +26,7 @@ from stoker._store import Layout
 
 READ_EVERY_S = 1.0
 SHOW_EVERY_S = 0.25
+GUESTS_EVERY_S = 0.5
 _AFTER_KILL_S = 2.0
 _TOLD_TO_END = (-signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGTERM)
 
@@ -40,6 +43,7 @@ class Session:
     def __init__(self, books: Books, station: Station, layout: Layout, runner: Runner, display: Display) -> None:
         self.interrupted = False
         self._books = books
+        self._feeder = books.feeder
         self._station = station
         self._layout = layout
         self._runner = runner
@@ -63,7 +67,9 @@ class Session:
             await self._station.learn_what_to_hide()
         self._step()
         if refusal := self._station.host.could_never_run(self._batch.variants):
-            return "; ".join([self._station.words(refusal), *self._station.notes])
+            if not isinstance(self._feeder, SharedFeeder):
+                return "; ".join([self._station.words(refusal), *self._station.notes])
+            self._feeder.runs_here = False
         for variant in self._batch.variants:
             if refusal := self._station.host.could_never_run([variant]):
                 self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}.")
@@ -78,16 +84,30 @@ class Session:
             await self._end_all()
         return None
 
+    def follow_guests(self, feeder: SharedFeeder, check_server: Callable[[], None]) -> None:
+        async def follow() -> None:
+            while True:
+                await asyncio.sleep(GUESTS_EVERY_S)
+                await self._inbox.caught_up()
+                check_server()
+                news = list(feeder.news())
+                self._books.recount()
+                for kind, words in news:
+                    self._books.say(kind, words)
+                self._inbox.post(feeder.catch_up(self._books.attempts))
+
+        self._inbox.spawn(follow())
+
     async def _loop(self) -> None:
         while True:
             if not self.interrupted:
-                self._inbox.post(self._books.feed())
+                self._inbox.post(*self._feeder.feed())
             self._step()
             if self._books.finished or (self.interrupted and not self._books.attempts):
                 return
             if self._leave_at and time.monotonic() >= self._leave_at:
                 return
-            if self._books.hungry and not self.interrupted:
+            if self._feeder.hungry and not self.interrupted:
                 self._inbox.post()
             wake_at = self._leave_at or self._wake_at
             await self._inbox.wait(None if wake_at is None else wake_at - time.monotonic())
@@ -104,10 +124,12 @@ class Session:
 
     def _perform(self, command: c.Command) -> None:
         match command:
+            case c.StartTask() if command.task not in self._books.attempts:  # another machine was quicker
+                self._inbox.post(e.TasksWithdrawn((command.task,)), e.TaskExited(command.task, Exit(stopped=True)))
             case c.StartTask():
                 handle = self._handles[command.task] = self._runner.prepare(command.task)
                 self._inbox.spawn(self._attempt(self._books.attempts[command.task], handle))
-            case c.StopTask():
+            case c.StopTask() if command.task in self._handles:
                 self._handles[command.task].stop()
             case c.SuspendTask():
                 self._handles[command.task].suspend()

@@ -140,6 +140,10 @@ class Project:
         query = f"{_JOBS}{where} AND number > ? ORDER BY number LIMIT ?"
         return map(_job, self.db.stream(query, (batch, *values, after, limit)))
 
+    def job(self, job: int) -> Job:
+        query = "SELECT id, number, name, work, state, verdict FROM job WHERE id = ?"
+        return _job(self.db.execute(query, (job,)).fetchone())
+
     def find_jobs(self, batch: int, text: str, limit: int) -> list[Job]:
         """The job of that name, else of that number, else those whose name contains the text."""
         number = int(text) if text.isdecimal() and len(text) < 18 else None

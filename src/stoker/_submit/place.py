@@ -20,6 +20,7 @@ Counter: TypeAlias = "Desk | Remote"
 class Place(NamedTuple):
     where: Path | str  # a text is a URL
     token: str | None = None
+    held: bool = False  # by a run in this very process
 
     @contextlib.contextmanager
     def open(self, *, create: bool = False) -> Iterator[Counter]:
@@ -29,7 +30,7 @@ class Place(NamedTuple):
             yield Remote(self.where, self.token or os.environ.get("STOKER_TOKEN", ""))
             return
         layout = Layout(self.where)
-        if create:
+        if create and not self.held:
             layout.check_free()
             if is_locked(layout.lock):
                 raise InputError(f"A `stoker run` is running in {layout.root}. Wait for it, or use another --dir.")

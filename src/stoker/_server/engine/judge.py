@@ -17,13 +17,13 @@ import msgspec
 from stoker._model.errors import StateError
 from stoker._model.release import Blob, Function, Policy, Release
 from stoker._model.tasks import Stage
-from stoker._server.engine.child import Answer, Compare, Order, Run, Unpack
+from stoker._server.judging.child import Answer, Compare, Order, Run, Unpack
 from stoker._store import Blobs, MissingBlobError
 from stoker._store.served.tasks import Parcel, Task, upload_key
 from stoker._wording.text import duration, printable
 
 _BYTES_PER_EXTRA_S = 1 << 20
-_PROGRAM = "from stoker._server.engine.child import main; main()"
+_PROGRAM = "from stoker._server.judging.child import main; main()"
 
 
 class Entry(NamedTuple):
@@ -59,7 +59,7 @@ class Child:
         if self._process is None or self._process.returncode is not None:
             pipe = asyncio.subprocess.PIPE
             self._process = await asyncio.create_subprocess_exec(
-                sys.executable, "-P", "-c", _PROGRAM, stdin=pipe, stdout=pipe, start_new_session=True
+                sys.executable, "-P", "-c", _PROGRAM, stdin=pipe, stdout=pipe, process_group=0
             )
         process = self._process
         assert process.stdin and process.stdout

@@ -1,0 +1,83 @@
+"""Serves a run's batch to the machines that have its key."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from stoker._abi.markup import leaves
+from stoker._batch.plan import Plan
+from stoker._model.errors import StateError
+from stoker._server.joining import attach_lines
+from stoker._server.main import serving
+from stoker._server.settings import Admission, Settings
+from stoker._store import Database, Layout, Site, accounts
+from stoker._submit.place import Place
+from stoker._submit.sending import Voice, Wishes, submit
+from stoker._system.files import write_whole
+
+_FILE = "guests.json"
+# For a machine that has no preferences of its own: any others are newer.
+_PREFERENCES = leaves(
+    mod_time=1,
+    run_gpu_if_user_active=1,
+    suspend_cpu_usage=0,
+    ram_max_used_busy_pct=90,
+    work_buf_min_days=0,
+    work_buf_additional_days=0,
+)
+
+
+class Door(NamedTuple):
+    plan: Plan  # the batch, read as one that is served
+    host: str
+    port: int | None  # None is that of the last run, or else any
+    url: str
+
+
+class _Invitation(msgspec.Struct):
+    """It is kept, so that guests find their way back to a run that is resumed."""
+
+    batch: str
+    key: str
+    port: int = 0
+
+
+def publish(door: Door, layout: Layout, restart: bool, retry_failed: bool, say: Callable[[str], None]) -> None:
+    voice = Voice(note=lambda _: None, warn=lambda words: say(f"Warning: {words}"))
+    submit(Place(layout.root, held=True), door.plan, Wishes(restart=restart, retry_failed=retry_failed), voice)
+
+
+@contextlib.asynccontextmanager
+async def opened(door: Door, layout: Layout, say: Callable[[str], None]) -> AsyncIterator[Callable[[], None]]:
+    """Gives a function that raises the server's error, if it has failed."""
+    site, path = Site.open(layout), layout.root / _FILE
+    with site.connect() as db, db.transaction():
+        invitation = _invite(db, path, door.plan.name)
+    port = invitation.port if door.port is None else door.port
+    settings = Settings(host=door.host, port=port, url=door.url, name=door.plan.name, accounts=Admission.CLOSED)
+    async with serving(site, settings) as server:
+        invitation.port = server.port
+        write_whole(path, msgspec.json.encode(invitation), 0o600)
+        to_running, to_new = attach_lines(server.url, invitation.key)
+        say(f"To join, type on another machine: {to_new} --no_gui_rpc --exit_when_idle")
+        say(f"Or, where BOINC is running: {to_running}")
+        yield lambda: server.work.result() if server.work.done() else None
+
+
+def _invite(db: Database, path: Path, batch: str) -> _Invitation:
+    """The key to an earlier batch in this directory stops working."""
+    try:
+        earlier = msgspec.json.decode(path.read_bytes(), type=_Invitation) if path.exists() else None
+    except msgspec.DecodeError as error:
+        raise StateError(f"{path} is damaged ({error}). Delete it, and let the other machines join again.") from None
+    if earlier and (account := accounts.authenticate(db, earlier.key)):
+        if earlier.batch == batch:
+            return earlier
+        accounts.set_blocked(db, account.id, True)
+    account = accounts.authenticate(db, key := accounts.create_guest(db, "guest"))
+    assert account
+    accounts.set_global_preferences(db, account.id, _PREFERENCES, 1)
+    return _Invitation(batch, key)
