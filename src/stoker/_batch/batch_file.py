@@ -51,7 +51,7 @@ def from_file(path: Path, flags: Needs, *, served: bool = False) -> Plan:
     used = serving.variants(files)
     if not served:
         warnings += why_not_here({variant: commands[variant] for variant in used}, base)
-    chosen = programs(top, {variant: in_slot[variant] for variant in used}, flags)
+    chosen = programs(top, {variant: in_slot[variant] for variant in used}, flags, serving.on_gpus)
     return Plan(
         name=_name(top),
         programs=tuple(chosen.values()),

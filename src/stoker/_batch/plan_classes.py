@@ -109,7 +109,7 @@ def read_plan_class(
 
 
 def _named(text: str, imported: Mapping[str, PlanClass]) -> PlanClass:
-    if plan := imported.get(text) or built_in(text):
+    if plan := imported.get(text) or built_in(text.lower()):
         return plan
     raise ValueError(did_you_mean(text, [*imported, *BUILT_IN]))
 

@@ -42,6 +42,11 @@ class Serving:
     def native_files(self) -> list[Path]:
         return [path for extras in self.extras.values() if extras.native for path in extras.native.files.values()]
 
+    @property
+    def on_gpus(self) -> list[Table]:
+        classes = {variant: extras.plan_class for variant, extras in self.extras.items() if self._served}
+        return [variant for variant, plan in classes.items() if plan and (plan.gpu_type or plan.api == "cuda")]
+
     def variants(self, files: Files) -> list[Table]:
         """Those that will be used. Adds warnings about the others, and about `files`, which go with every job."""
         native = [variant for variant, extras in self.extras.items() if extras.native]

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from stoker._batch import needs
@@ -43,22 +43,29 @@ def why_not_here(commands: Mapping[Table, Command], base: Path) -> list[str]:
     return list(map(str, problems))
 
 
-def programs(top: Table, commands: Mapping[Table, Command], flags: Needs) -> dict[Table, Program]:
-    """Flags win over the file. If there are both kinds, GPU flags spare the CPU variants, and `--gpus 0` picks them."""
+def programs(
+    top: Table, commands: Mapping[Table, Command], flags: Needs, on_gpus: Collection[Table]
+) -> dict[Table, Program]:
+    """Flags win over the file. If there are both kinds, GPU flags spare the CPU variants, and `--gpus 0` picks them.
+
+    `on_gpus` are the variants that use a GPU by their plan class.
+    """
     timeout = top.get("timeout", needs.READERS["timeout"])
     stated = [
         {"timeout": timeout}
         | {key: variant.get(key, read) for key, read in needs.READERS.items() if key in variant.values}
         for variant in commands
     ]
-    kinds = ["gpu" if needs.wants_gpu(own) else "cpu" for own in stated]
+    kinds = [
+        "gpu" if needs.wants_gpu(own) or each in on_gpus else "cpu" for each, own in zip(commands, stated, strict=True)
+    ]
     chosen: dict[Table, Program] = {}
     for number, (variant, own, kind) in enumerate(zip(commands, stated, kinds, strict=True), 1):
         if kind == "gpu" and "cpu" in kinds and flags.get("gpus") == 0:
             continue
         spared = needs.GPU_KEYS if kind == "cpu" and "gpu" in kinds else ()
         merged = own | {key: value for key, value in flags.items() if key not in spared}
-        usual = "gpu" if needs.wants_gpu(merged) else "cpu"
+        usual = "gpu" if needs.wants_gpu(merged) or variant in on_gpus else "cpu"
         name = variant.get("name", check_name) or (usual if kinds.count(kind) == 1 else f"{usual}-{number}")
         if any(other.variant.id == name for other in chosen.values()):
             raise variant.error("name", f"another variant is called `{name}`. Give each its own name")

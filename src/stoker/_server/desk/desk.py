@@ -74,11 +74,17 @@ class Desk:
         """`jobs` is gone through more than once."""
         name = intake.checked_name(submission.batch.name)
         finished = set() if submission.restart else self._read(lambda db: intake.finished_with_files(db, name))
-        intake.check(submission, jobs, finished, self._site.blobs)
+        intake.check(submission, jobs, finished, self._read(intake.served_files), self._site.blobs)
         receipt = self._write(lambda db: intake.admit(db, self.layout, time.time(), submission, jobs))
         if not self._site.files_url:
-            self.layout.link_results(name, self._read(lambda db: reports.done_jobs(db, name)))
+            self._link_results(name)
         return receipt
+
+    def _link_results(self, batch: str) -> None:
+        """A job that the server accepts meanwhile would lose its link, so those are linked again."""
+        self.layout.link_results(batch, done := self._read(lambda db: reports.done_jobs(db, batch)))
+        for name, job in self._read(lambda db: reports.done_jobs(db, batch)).items() - done.items():
+            self.layout.link_result(batch, name, job)
 
     def batches(self) -> list[r.Status]:
         return self._read(lambda db: [reports.status(db, self.layout, name) for name in reports.names(db)])

@@ -34,7 +34,14 @@ def finished_with_files(db: Database, batch: str) -> set[bytes]:
     return {bytes(key) for (key,) in db.stream(query, (batch, '"file":{'))}
 
 
-def check(submission: Submission, jobs: Iterable[NewJob], finished: Collection[bytes], blobs: Blobs) -> None:
+def served_files(db: Database) -> set[Blob]:
+    """They were read when they came, and need not be again."""
+    return {file.blob for _, release in keys.releases(db) for file in files_of(release)}
+
+
+def check(
+    submission: Submission, jobs: Iterable[NewJob], finished: Collection[bytes], known: Collection[Blob], blobs: Blobs
+) -> None:
     release = submission.release
     check_release(submission.batch, release)
     for signed in {(file.blob.md5, file.signature) for file in files_of(release)}:
@@ -46,7 +53,7 @@ def check(submission: Submission, jobs: Iterable[NewJob], finished: Collection[b
         if blobs.size(key) != blob.size:
             raise InputError(f"The project has no file {key} of {blob.size:,} bytes. Upload it first.")
     for key, blob in whole:  # a signature is worth only as much as the MD5 that it covers
-        if describe(key, blobs.read(key), None) != blob:
+        if blob not in known and describe(key, blobs.read(key), None) != blob:
             raise InputError(f"The file {key} does not have the MD5 {blob.md5}.")
 
 

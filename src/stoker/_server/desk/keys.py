@@ -63,7 +63,7 @@ def another_key(ours: str, theirs: str) -> str:
 
 
 def signatures(db: Database) -> dict[str, str]:
-    return {file.blob.md5: file.signature for _, release in _releases(db) for file in files_of(release)}
+    return {file.blob.md5: file.signature for _, release in releases(db) for file in files_of(release)}
 
 
 def rotate(db: Database, now: float, rotation: Rotation, lost: bool) -> None:
@@ -77,13 +77,14 @@ def rotate(db: Database, now: float, rotation: Rotation, lost: bool) -> None:
         raise InputError(f"The new key is not signed with the project's key, {fingerprint(old)}.")
     if signatures(db).keys() - rotation.files.keys():
         raise InputError("A batch has files that are not signed with the new key, as it came meanwhile. Try again.")
-    for batch, release in list(_releases(db)):
+    for batch, release in list(releases(db)):
         served.add_release(db, now, batch, with_signatures(release, rotation.files))
     set_setting(db, _KEY, rotation.key)
     set_setting(db, _SUCCESSION, rotation.signature if vouched else "")
 
 
-def _releases(db: Database) -> Iterator[tuple[int, Release]]:
+def releases(db: Database) -> Iterator[tuple[int, Release]]:
+    """The newest of each batch."""
     for (batch,) in db.execute("SELECT id FROM batch ORDER BY id"):
         if newest := served.newest_release(db, batch):
             yield batch, newest[1]
