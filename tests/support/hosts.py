@@ -74,7 +74,7 @@ class Host:
         self.reports = {}  # by name, until they are acknowledged
         self.received = []  # every task, each time that it came
 
-    def request(self, want=0, seconds=1.0, extra=""):
+    def request(self, want=0, seconds=0.001, extra=""):
         """Asks for work for `want` idle cores."""
         self.seqno += bool(self.id)
         head = Head(authenticator=self.key, hostid=self.id, rpc_seqno=self.seqno, platform_name=self.platform)

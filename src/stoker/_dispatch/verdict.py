@@ -92,14 +92,10 @@ def _agree(one: Copy, other: Copy) -> bool:
     return one.id == other.id or one.id in other.agrees or other.id in one.agrees
 
 
-def full_quorum(policy: Policy) -> int:
-    return max(policy.quorum, 2 if policy.adaptive else 1)
-
-
 def first_quorum(policy: Policy, streak: int, chance: float) -> int:
     """For a job whose first copy goes to a host with this many confirmed results in a row. `chance` is from 0 to 1."""
     trusted = policy.adaptive and streak >= TRUSTED_FROM and chance >= max(1 / streak, _RAREST_CHECK)
-    return 1 if trusted else full_quorum(policy)
+    return 1 if trusted else policy.quorum
 
 
 def claim(policy: Policy, elapsed_s: float, usage: Usage) -> float:

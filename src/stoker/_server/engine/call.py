@@ -8,6 +8,7 @@ from stoker._model.plans import Usage
 from stoker._model.tasks import Stage
 from stoker._release.sheets import sheet
 from stoker._server.engine.editions import Edition, Editions
+from stoker._server.engine.names import job_in
 from stoker._server.engine.parcels import Parcels
 from stoker._server.engine.reports import take_report
 from stoker._server.engine.sending import Sending, Traffic
@@ -33,6 +34,7 @@ _RECALL_S = 15.0, 3600.0  # the least and the most, for a host that is short of 
 _RECALLS_PER_S = 20  # that all such hosts make together
 _BUSY_RECALLS = 4  # so many times as long for other hosts, which may have a task to abort
 _MOST_REPORTS, _MOST_LOOKED_UP, _MOST_TRICKLES, _MOST_MESSAGES = 2000, 2000, 1000, 12
+_MOST_RECORDED = 50
 _LONGEST_PREFERENCES = 64 << 10
 _SETTINGS = "SELECT name, value FROM setting WHERE name IN ('project_name', 'code_sign_key', 'code_sign_key_signature')"
 
@@ -66,6 +68,7 @@ class Call:
             account.id, head.hostid, head.rpc_seqno, self._request.cpid, head.allow_multiple_clients, name, address
         )
         host = callers.identify(db, self._now, visit)
+        callers.record_facts(db, host.id, self._work.host)
         self._tell_of_account(account, host)
         self._exchange_preferences(account)
         trusts_us = self._offer_key(settings.get("code_sign_key", ""), settings.get("code_sign_key_signature", ""))
@@ -136,7 +139,8 @@ class Call:
             self.reply.trickles = [Trickle(names[task], text) for task, text in owed if task in names]
 
     def _take_reports(self, account: int) -> None:
-        for claim in self._request.claims[:_MOST_REPORTS]:  # the rest come again
+        """In the order of their jobs, so that two calls do not wait for each other. Those past the bound come again."""
+        for claim in sorted(self._request.claims[:_MOST_REPORTS], key=lambda claim: job_in(claim.name)):
             answer = take_report(self._db, self._now, self._editions, account, claim)
             self.made_chores |= answer.stored
             if answer.acknowledged:
@@ -203,8 +207,10 @@ class Call:
         shelf = [(each, self._editions.get(self._db, each.release)) for each in stock.stocks(self._db)]
         sending = Sending(self._db, self._now, taker, self._parcels, self._shared.traffic)
         plan, refusals = sending.send(self._work, shelf, held)
-        callers.record_refusals(self._db, taker.host, refusals[:_MOST_MESSAGES])
+        callers.record_refusals(
+            self._db, taker.host, [(r.batch, r.words + r.secret) for r in refusals[:_MOST_RECORDED]]
+        )
         is_short = not self._work.wants.keys() <= {grant.usage.resource for grant in plan.grants}
         if is_short:
-            self.reply.messages += [Message(words, is_notice=False) for _, words in refusals]
+            self.reply.messages += [Message(each.words, is_notice=False) for each in refusals]
         return is_short

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from stoker._batch.names import safe_name
 from stoker._dispatch import Hook
 from stoker._model.release import Policy, Release
-from stoker._server.engine.code import PlugIn
 from stoker._server.engine.names import split_number, task_name
+from stoker._server.engine.plug_ins import PlugIn
 from stoker._store import Blobs, Database
 from stoker._store.served.publishing import newest_release_id, stored_release
 from stoker._store.served.tasks import Task, find_task

@@ -23,6 +23,12 @@ def split_number(name: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
+def job_in(task: str) -> int:
+    """0 if it is no task's name."""
+    stem, _ = split_number(task) or ("", 0)
+    return (split_number(stem) or ("", 0))[1]
+
+
 def file_name(role: str, sha256: str, name: str) -> str:
     """A host keeps one set of flags for a name, so the same bytes have another in each role. The suffix is kept."""
     return f"{role}_{sha256[:24]}_{_plain(name.rpartition('/')[2]).rstrip('.')}"

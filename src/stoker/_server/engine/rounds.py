@@ -15,11 +15,11 @@ from typing import NamedTuple
 from stoker._model.errors import StateError
 from stoker._model.release import Function
 from stoker._model.tasks import Stage
-from stoker._server.engine.comparing import files_in
 from stoker._server.engine.editions import Edition, Editions
 from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge
+from stoker._server.judging.comparing import files_in
 from stoker._store import Database, Site, Store
-from stoker._store.served import Output, chores, life, tasks
+from stoker._store.served import Output, callers, chores, life, tasks
 from stoker._system.files import remove_tree, sync
 
 LEASE_S = 10.0
@@ -60,7 +60,7 @@ class Round:
         renewal = asyncio.create_task(self._renew(list(cases)))
         try:
             found = await self._examine(judge, cases)
-            winners = await self._store.write(lambda db: self._decide(db, edition, found))
+            winners = await self._store.write(lambda db: self._decide(db, edition, cases, found))
             placed = await self._place_all(judge, edition, cases, winners)
             done, hooks = await self._store.write(lambda db: self._finish(db, edition, placed, hooks))
             for job in done:
@@ -107,9 +107,12 @@ class Round:
                 self._note(job, error)
         return found
 
-    def _decide(self, db: Database, edition: Edition, found: dict[int, Findings]) -> dict[int, int]:
+    def _decide(
+        self, db: Database, edition: Edition, cases: dict[int, Case], found: dict[int, Findings]
+    ) -> dict[int, int]:
         """Returns the accepted task of each job whose outputs are not in place."""
         now, winners = self._clock(), {}
+        callers.hold_hosts(db, {entry.task.host for case in cases.values() for entry in case.entries.values()})
         for job, findings in found.items():
             life.read_job(db, job, lock=True)
             if not chores.holds_lease(db, job, self._lease):

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from stoker._dispatch import Grant, Offer, Plan, Speed, Supply, dispatch
 from stoker._dispatch.verdict import first_quorum
 from stoker._model.hosts import WorkRequest
+from stoker._model.refusals import HookFailed
 from stoker._model.tasks import Stage
 from stoker._release.sheets import sheet
 from stoker._server.engine.editions import Edition
@@ -26,6 +27,7 @@ from stoker._store.served.life import give_up_job
 from stoker._store.served.stock import RETRY_PAUSE_S, Pick, Stock, Taker
 from stoker._store.served.tasks import Task, Terms
 from stoker._wording.refusals import explain_for
+from stoker._wording.text import printable
 
 _NEAR_THE_END = 1000  # jobs; from here on a batch's results are reported at once
 _LATELY_S = 3600.0
@@ -35,7 +37,11 @@ _NONE_FOR_THIS_HOST = (
     f" for {RETRY_PAUSE_S / 60:g} minutes"
 )
 
-Refusals = list[tuple[int | None, str]]
+
+class Refused(NamedTuple):
+    batch: int | None
+    words: str
+    secret: str = ""  # more words, for the project's owner alone
 
 
 class Traffic:
@@ -67,7 +73,9 @@ class Sending(NamedTuple):
     parcels: Parcels
     traffic: Traffic
 
-    def send(self, request: WorkRequest, shelf: list[tuple[Stock, Edition]], held: list[Task]) -> tuple[Plan, Refusals]:
+    def send(
+        self, request: WorkRequest, shelf: list[tuple[Stock, Edition]], held: list[Task]
+    ) -> tuple[Plan, list[Refused]]:
         known = standings(self.db, self.taker.host, [each.release for each, _ in shelf]) if shelf else {}
         counts = Counter((task.release, task.terms.version) for task in held if task.stage is Stage.OUT)
         stocks = {each.batch: (each, edition) for each, edition in shelf}
@@ -79,12 +87,7 @@ class Sending(NamedTuple):
             for _ in range(grant.count):
                 self._send_one(edition, grant, picks[edition.batch].pop(0), standing)
             self.traffic.note(self.now, edition.batch, self.taker.host)
-        batches = {edition.app: edition.batch for _, edition in shelf}
-        barred: Refusals = [
-            (b, _NONE_FOR_THIS_HOST.format(each.name)) for b, each in supply.items() if not each.waiting
-        ]
-        refusals = [each for each in plan.refusals if each.batch or not barred]
-        return plan, barred + [(batches.get(r.batch), explain_for(r.batch, r.variant, r.reason)) for r in refusals]
+        return plan, _refusals(plan, supply)
 
     def _plan(
         self, request: WorkRequest, supply: dict[int, Supply], stock_of: Callable[[int], Stock]
@@ -159,3 +162,15 @@ class Sending(NamedTuple):
         result = self.parcels.add(edition, job, its_sheet, terms, task)
         result.report_deadline = due_at
         result.report_immediately = grant.supply.waiting <= _NEAR_THE_END or not standing.speed.samples
+
+
+def _refusals(plan: Plan, supply: dict[int, Supply]) -> list[Refused]:
+    batches = {each.name: batch for batch, each in supply.items()}
+    barred = [Refused(b, _NONE_FOR_THIS_HOST.format(each.name)) for b, each in supply.items() if not each.waiting]
+    others = []
+    for each in plan.refusals:
+        reason = each.reason
+        secret = printable(f" ({reason.hook}: {reason.error[:300]})") if isinstance(reason, HookFailed) else ""
+        if each.batch or not barred:  # or else it says that no job waits
+            others.append(Refused(batches.get(each.batch), explain_for(each.batch, each.variant, reason), secret))
+    return barred + others

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from stoker._dispatch import Quota, Speed
+from stoker._model.hosts import HostFacts
 from stoker._model.tasks import recent_credit
 from stoker._store.database import Database
 from stoker._store.served.records import as_json
@@ -73,6 +74,18 @@ def _create(db: Database, now: float, account: int) -> tuple[object, ...]:
         (account, now, now),
     ).fetchone()
     return host, -1, now, 0.0, 0.0, now
+
+
+def hold_hosts(db: Database, hosts: set[int]) -> None:
+    """For a transaction that changes several. It takes them before any job, as a call does, so none can deadlock."""
+    if hosts and db.for_update:
+        db.lock("hosts")
+        db.execute(f"SELECT 1 FROM host WHERE id IN ({','.join(map(str, hosts))}) ORDER BY id {db.for_update}")
+
+
+def record_facts(db: Database, host: int, facts: HostFacts) -> None:
+    text = as_json(msgspec.structs.replace(facts, cpu_features=()))
+    db.execute("UPDATE host SET facts = ? WHERE id = ? AND facts <> ?", (text, host, text))
 
 
 def record_refusals(db: Database, host: int, refusals: list[tuple[int | None, str]]) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from stoker._dispatch.verdict import full_quorum
 from stoker._model.batch import Batch, NewJob
 from stoker._model.errors import InputError
 from stoker._model.release import Blob, Function, Release
@@ -83,7 +82,7 @@ def add_release(db: Database, now: float, batch: int, release: Release) -> tuple
     db.execute("UPDATE batch SET release = ? WHERE id = ?", (row, batch))
     if newest is None or newest.policy.priority != release.policy.priority:  # else one that was set by hand stays
         db.execute("UPDATE batch SET priority = ? WHERE id = ?", (release.policy.priority, batch))
-    if newest and (quorum := full_quorum(release.policy)) != full_quorum(newest.policy):
+    if newest and (quorum := release.policy.quorum) != newest.policy.quorum:
         query = (
             "UPDATE job SET quorum = ? WHERE batch = ? AND state = 'running' AND accepted IS NULL"
             f" AND EXISTS (SELECT 1 FROM attempt WHERE job = job.id AND {OPEN}) RETURNING id"

@@ -98,8 +98,11 @@ def _why_not_taken(db: Database, batch: int) -> list[str]:
     rows = db.execute("SELECT id, name, refusals FROM host ORDER BY called_at DESC LIMIT ?", (_HOSTS_ASKED,)).fetchall()
     if not rows:
         return ["No host has called the project yet."]
+    query = "SELECT 1 FROM attempt JOIN job ON job.id = job WHERE host = ? AND due_at IS NOT NULL AND batch = ? LIMIT 1"
+    if any(db.execute(query, (host, batch)).fetchone() for host, _, _ in rows):  # so a refusal is not the cause
+        return ["Hosts are working on its batch, and it waits for its turn."]
     refused = [
-        f"Host {host} ({name}) was told: {words}"
+        f"Host {host} ({name}) was refused. {words}"
         for host, name, refusals in rows
         for about, words in msgspec.json.decode(refusals)
         if about == batch

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from stoker._model.release import Release, Tolerance
 from stoker._release.sheets import BadUpload, unpack
-from stoker._server.engine.code import load
-from stoker._server.engine.comparing import same_outputs
+from stoker._server.judging.code import load
+from stoker._server.judging.comparing import same_outputs
 
 _PASSING = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EACCES, errno.ENOENT, errno.ENFILE, errno.ENOMEM}
 

@@ -1,33 +1,15 @@
-"""The submitter's Python code. A plan class's runs in the server, in a thread that a call does not wait long for."""
+"""A plan class's Python code. It runs in the server, in a thread that a call does not wait long for."""
 
-import hashlib
-import sys
 import threading
-import types
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
 from stoker._model.release import Function
+from stoker._server.judging.code import load
 from stoker._store import Blobs
 
 _PATIENCE_S = 2.0
-
-
-def load(name: str, source: bytes) -> Callable[..., object]:
-    """`name` is module:function. Raises whatever the code does."""
-    module_name, _, function = name.rpartition(":")
-    key = f"_submitted_{hashlib.sha256(source).hexdigest()}"
-    if key not in sys.modules:
-        sys.modules[key] = module = types.ModuleType(key)
-        try:
-            exec(compile(source, f"{module_name.removesuffix('.py')}.py", "exec"), vars(module))
-        except BaseException:
-            del sys.modules[key]
-            raise
-    if not callable(found := getattr(sys.modules[key], function, None)):
-        raise NameError(f"{module_name} has no function {function}")
-    return found  # type: ignore[no-any-return]
 
 
 class PlugIn:

@@ -1,0 +1,351 @@
+"""The life of a job, with the engine's own work running."""
+
+import contextlib
+import itertools
+
+import pytest
+
+from stoker._dispatch.verdict import TRUSTED_FROM
+from stoker._model.errors import StateError
+from stoker._model.release import Tolerance
+from stoker._server.engine.rounds import LEASE_S
+from stoker._store import Layout, Site, served
+from stoker._store.served.stock import RETRY_PAUSE_S
+from tests.support.command import eventually
+from tests.support.hosts import Running, failing, function, lying, publish
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr("stoker._server.engine.keeper._POLL_S", 0.1)
+
+
+@pytest.fixture
+def server(site):
+    with Running(site) as running:
+        yield running
+
+
+@pytest.fixture
+def plain(sqlite_site):
+    with Running(sqlite_site) as running:
+        yield running
+
+
+def rest(server):
+    """Waits until the server has done all that is due."""
+    busy = "SELECT 1 FROM chore WHERE due_at <= ? OR lease IS NOT NULL UNION SELECT 1 FROM attempt WHERE due_at <= ?"
+    eventually(lambda: not server.db.execute(busy, (server.now(),) * 2).fetchone(), "the chores")
+
+
+def job(server, number=1):
+    """Its state and verdict, at rest."""
+    rest(server)
+    return server.db.execute("SELECT state, verdict FROM job WHERE id = ?", (number,)).fetchone()
+
+
+def output(server, number=1):
+    assert job(server, number) == ("done", None)
+    [found] = served.accepted_outputs(server.db, server.site.layout, number)
+    return found.path.read_bytes() if found.path else b"".join(server.site.blobs.read(found.key))
+
+
+def credits(server):
+    return [host.credit for host in sorted(served.hosts(server.db, server.now()), key=lambda host: host.id)]
+
+
+def files(server):
+    return [key for key in server.site.blobs.listing() if not key.startswith("site/")]
+
+
+def only_these_stay(server, *contents):
+    def stored():
+        with contextlib.suppress(StateError):  # one was removed meanwhile
+            return sorted(b"".join(server.site.blobs.read(key)) for key in files(server))
+
+    eventually(lambda: stored() == sorted(contents) and not server.db.execute("SELECT 1 FROM litter").fetchone())
+
+
+def test_accepted_outputs_are_kept_as_a_run_keeps_them_and_all_else_is_removed(server):
+    batch, heard = publish(server.site, 2, inputs=lambda n: b"shared").batch, []
+    server.engine.accepted.append(lambda *ids: heard.append(ids))
+    host = server.host()
+    host.do()
+    rest(server)
+    only_these_stay(server, b"v1", b"shared")
+    host.do()
+    assert output(server, 2) == (server.site.layout.results("study") / "n=2/out").read_bytes() == b"answer to 2\n"
+    only_these_stay(server, b"v1")
+    assert heard == [(batch, 1), (batch, 2)]
+    assert (server.project.counts(batch).done, server.project.attempts(1)[0].place) == (2, "host 1 (sim)")
+    assert publish(server.site, 2, inputs=lambda n: b"shared").counts.done == 2
+    only_these_stay(server, b"v1")
+
+
+def test_with_files_elsewhere_the_outputs_are_blobs(tmp_path, s3_url):
+    with Running(Site.open(Layout(tmp_path), create=True, files=s3_url)) as server:
+        hook = function(server.site, "note", f"def note(f):\n    (f / 'out').rename({str(tmp_path / 'seen')!r})")
+        publish(server.site, quorum=2, on_accept=hook)
+        server.host().do(), server.host().do()
+        assert output(server) == (tmp_path / "seen").read_bytes() == b"answer to 1\n"
+        assert not server.site.layout.outputs(1).exists()
+        eventually(lambda: sorted(key.partition("/")[0] for key in files(server)) == ["code", "in", "out"])
+
+
+def test_a_failed_job_is_retried_elsewhere_by_default(server):
+    publish(server.site)
+    bad, good = server.host(failing), server.host()
+    good.call()
+    bad.do()
+    assert not bad.fetch()
+    good.do()
+    assert output(server) == b"answer to 1\n"
+    assert [each.outcome for each in server.project.attempts(1)] == ["failed", "succeeded"]
+
+
+def test_a_job_that_no_other_host_takes_goes_back_to_the_same_and_ends(server):
+    batch = publish(server.site, retries=2, inputs=lambda n: b"data").batch
+    bad = server.host(failing)
+    bad.do()
+    bad.do()  # at once, as it is alone
+    server.host().call()
+    assert not bad.fetch()
+    server.pass_time(RETRY_PAUSE_S + 1)
+    bad.do()
+    assert job(server) == ("failed", "it failed 3 times, last on host 1 (sim): it exited with status 7")
+    only_these_stay(server, b"v1", b"data")
+    assert server.write(served.retry_failed, batch) == 1
+    server.host().do()
+    assert output(server) == b"answer to 1\n"
+
+
+def test_an_abort_by_the_hosts_owner_is_not_the_jobs_failure(plain):
+    publish(plain.site, retries=0)
+    plain.host().do(203)
+    assert job(plain) == ("waiting", None)
+
+
+def test_an_overdue_task_is_replaced_and_its_late_result_is_still_taken(server):
+    publish(server.site, deadline_s=1000.0)
+    slow, second = server.host(), server.host()
+    [late] = slow.fetch()
+    server.pass_time(1001)
+    assert job(server) == ("waiting", None)
+    [spare] = second.fetch()
+    assert [each.name for each in slow.call().aborts_if_not_started] == [late.name]
+    slow.finish(late, b"late"), slow.call()
+    assert output(server) == b"late"
+    assert [each.name for each in second.call().aborts_if_not_started] == [spare.name]
+    second.finish(spare), second.call()
+    assert output(server) == b"late"
+    assert credits(server)[0] == credits(server)[1] > 0
+
+
+def test_a_job_whose_retries_all_time_out_fails_and_its_task_is_aborted(server):
+    publish(server.site, deadline_s=1000.0, retries=0)
+    host = server.host()
+    [task] = host.fetch()
+    server.upload(task.outputs[0], b"stale")
+    server.pass_time(1001)
+    assert job(server) == ("failed", "it failed once on host 1 (sim): it was not reported by its deadline")
+    assert [each.name for each in host.call().aborts] == [task.name]
+    only_these_stay(server, b"v1")
+
+
+def test_a_host_that_lies_is_outvoted_unpaid_and_given_less(server):
+    publish(server.site, 100, quorum=2)
+    liar, first, second = server.host(lying), server.host(), server.host()
+    liar.do(), first.do()
+    rest(server)
+    assert "It needs 2 results that agree" in " ".join(served.why_job(server.db, 1))
+    second.do()
+    assert output(server) == b"answer to 1\n"
+    assert "differ" in server.project.attempts(1)[0].detail
+    paid = credits(server)
+    assert paid[0] == 0 < paid[1] == paid[2] < 1
+    told = first.call().membership
+    assert told.user_total_credit == told.host_total_credit == pytest.approx(paid[1], abs=1e-6)
+    only_these_stay(server, b"v1")
+    publish(server.site, 5000, quorum=2)
+    assert len(liar.call(1, seconds=1e6).results) < 16 < len(second.call(1, seconds=1e6).results)
+
+
+def test_an_account_cannot_confirm_its_own_result_and_a_lower_quorum_frees_the_job(server):
+    publish(server.site, quorum=2)
+    host = server.host()
+    host.do()
+    assert not server.host(key=host.key).fetch()
+    assert job(server) == ("running", None)
+    publish(server.site, quorum=1)
+    assert output(server) == b"answer to 1\n"
+
+
+def test_results_that_never_agree_fail_the_job(plain):
+    publish(plain.site, quorum=2, retries=1)
+    for _ in range(3):
+        plain.host(lying).do()
+        rest(plain)
+    assert job(plain) == ("failed", "3 results came back, and too few of them agree")
+
+
+def test_a_host_with_a_good_record_is_checked_only_now_and_then(plain, monkeypatch):
+    monkeypatch.setattr("random.SystemRandom.random", lambda _: 0.5)
+    batch = publish(plain.site, TRUSTED_FROM + 2, quorum=2, adaptive=True).batch
+    hosts = [plain.host(cores=TRUSTED_FROM) for _ in range(2)]
+    for host in hosts:
+        for task in host.fetch(TRUSTED_FROM):
+            host.finish(task)
+        host.call()
+    rest(plain)
+    hosts[0].do(), plain.host().do()
+    rest(plain)
+    counts = plain.project.counts(batch)
+    assert (counts.done, counts.running) == (TRUSTED_FROM + 1, 1)
+
+
+def test_credit_comes_from_the_real_time_and_its_average_fades(plain):
+    publish(plain.site)
+    host = plain.host()
+    [task] = host.fetch()
+    plain.pass_time(864)
+    host.finish(task).final_elapsed_time = 1e9
+    host.call()
+    rest(plain)
+    fresh = host.call().membership
+    assert fresh.user_total_credit == pytest.approx(10, rel=0.1)
+    plain.pass_time(7 * 86400)
+    faded = host.call().membership
+    assert faded.host_expavg_credit == faded.user_expavg_credit == pytest.approx(fresh.user_expavg_credit / 2, rel=0.01)
+
+
+def test_results_within_the_tolerance_agree(plain):
+    publish(plain.site, quorum=2, compare=Tolerance(relative=1e-3))
+    plain.host().do(b'{"x": 1.00001}'), plain.host().do(b'{"x": 1.00002}')
+    assert output(plain) == b'{"x": 1.00001}'
+
+
+def test_the_submitters_functions_check_and_compare(plain):
+    source = """
+def sound(folder, parameters):
+    print("noise")
+    return (folder / "out").read_text().endswith(parameters["n"])
+
+def alike(one, other):
+    return (one / "out").read_text().lower() == (other / "out").read_text().lower()
+"""
+    rules = {"check": function(plain.site, "sound", source), "compare": function(plain.site, "alike", source)}
+    publish(plain.site, quorum=2, **rules)
+    for answer in (b"wrong", b"OK 1", b"ok 1"):
+        plain.host().do(answer)
+        rest(plain)
+    assert output(plain) == b"OK 1"
+    assert plain.project.attempts(1)[0].detail == "check rules:sound rejected its outputs"
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("1 / 0", "raised ZeroDivisionError: division by zero (rules.py, line 3)"),
+        ("os.kill(os.getpid(), 9)", "ended its process with signal 9"),
+        ("pass", "returned None, not True or False"),
+    ],
+)
+def test_a_validator_that_gives_no_answer_fails_its_job_and_says_why(plain, body, cause):
+    publish(plain.site, retries=0, check=function(plain.site, "judge", f"import os\ndef judge(folder):\n    {body}\n"))
+    plain.host().do()
+    assert job(plain) == ("failed", f"it failed once on host 1 (sim): check rules:judge {cause}")
+
+
+def test_a_validator_that_hangs_holds_up_only_its_own_batch(plain, tmp_path):
+    began, keeper = tmp_path / "began", plain.engine.keeper
+    source = f"""
+import time
+def judge(folder, job):
+    open({str(began)!r}, "w")
+    time.sleep(600 * (job == "n=2"))
+    return True
+"""
+    publish(plain.site, 2, retries=0, check=function(plain.site, "judge", source))
+    host = plain.host()
+    host.do()
+    rest(plain)
+    began.unlink()
+    host.do()
+    eventually(began.exists)
+    other = publish(plain.site, name="other").batch
+    host.do()
+    eventually(lambda: plain.project.counts(other).done)
+    plain.stop_keeping()
+    keeper.patience_s = 3.0
+    plain.start_keeping()
+    plain.pass_time(LEASE_S + 1)
+    assert job(plain, 2) == ("failed", "it failed once on host 1 (sim): check rules:judge did not finish in 3 s")
+
+
+def test_the_hook_is_tried_until_it_works_also_after_it_is_mended(server, tmp_path):
+    publish(server.site, on_accept=function(server.site, "keep", "def keep(folder):\n    raise OSError('no room')"))
+    server.host().do()
+    assert output(server) == b"answer to 1\n"
+    assert "on_accept rules:keep raised OSError: no room" in served.why_job(server.db, 1)[0]
+    mended = f"def keep(job, folder):\n    open({str(tmp_path)!r} + '/' + job, 'a').write((folder / 'out').read_text())"
+    publish(server.site, on_accept=function(server.site, "keep", mended))
+    rest(server)
+    assert ((tmp_path / "n=1").read_text(), served.why_job(server.db, 1)) == ("answer to 1\n", [])
+    only_these_stay(server, b"v1", mended.encode())
+
+
+def test_cancelling_aborts_tasks_and_keeps_what_is_done(server):
+    batch = publish(server.site, 3).batch
+    host = server.host()
+    host.do()
+    rest(server)
+    [task] = host.fetch()
+    assert server.write(served.cancel, server.now(), batch) == 2
+    reply = host.call(1)
+    assert ([each.name for each in reply.aborts], reply.results) == ([task.name], [])
+    assert [job(server, n) for n in (1, 2, 3)] == [("done", None), *[("failed", "it was cancelled")] * 2]
+
+
+def test_old_files_stay_while_a_task_needs_them_or_a_submission_is_under_way(server):
+    publish(server.site, 2, inputs=lambda n: b"in%d" % n)
+    host = server.host()
+    [task] = host.fetch()
+    publish(server.site, 1, program=b"v2", inputs=lambda n: b"in%d" % n)
+    only_these_stay(server, b"v1", b"v2", b"in1")
+    server.write(served.hold_files, server.now(), "next")
+    host.finish(task), host.call()
+    rest(server)
+    eventually(lambda: server.db.execute("SELECT count(*) FROM litter WHERE key < 'o'").fetchone() == (2,))
+    only = "SELECT 1 FROM litter WHERE key >= 'o'"
+    eventually(lambda: not server.db.execute(only).fetchone())
+    assert len(files(server)) == 3
+    publish(server.site, 1, name="next", program=b"v2", inputs=lambda n: b"in1")
+    only_these_stay(server, b"v2", b"in1")
+
+
+def test_a_round_that_dies_at_any_commit_is_taken_over_and_accepts_once(server, tmp_path, monkeypatch):
+    """Job n's round loses its nth commit, and with it all that it held in memory."""
+    hook = function(server.site, "note", f"def note(job, folder):\n    open({str(tmp_path)!r} + '/' + job, 'a')")
+    batch, heard, write = publish(server.site, 4, on_accept=hook).batch, [], server.store.write
+    server.engine.accepted.append(lambda _, job: heard.append(job))
+    host, died = server.host(), []
+
+    async def dying(work):
+        if "Round" in work.__qualname__ and next(commits) == len(died) + 1:
+            died.append(work)
+            raise StateError("killed")
+        return await write(work)
+
+    for number in range(1, 5):
+        server.stop_keeping()
+        host.do()
+        commits = itertools.count(1)
+        monkeypatch.setattr(server.store, "write", dying)
+        server.start_keeping()
+        eventually(lambda n=number: len(died) == n)
+        monkeypatch.setattr(server.store, "write", write)
+        server.pass_time(LEASE_S + 1)
+        assert output(server, number) == b"answer to %d\n" % number
+        assert (tmp_path / f"n={number}").exists()
+    assert (heard, server.project.counts(batch).done) == ([1, 2, 3, 4], 4)
+    assert credits(server) == [pytest.approx(server.db.execute("SELECT sum(credit) FROM attempt").fetchone()[0])]
