@@ -22,7 +22,7 @@ def token() -> None:
 def create(name: str | None, folder: Path, as_json: bool) -> None:
     """Make a token, and print it. It cannot be shown again.
 
-    Its holder can change every batch, and run Python code on the server, though not on hosts without the signing key.
+    Its holder can change every batch, and run Python code on the server.
     """
     from stoker._server.desk import tokens
 
