@@ -7,6 +7,7 @@ import functools
 import gzip
 import hashlib
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -15,7 +16,7 @@ from xml.etree import ElementTree
 import pytest
 
 from stoker._abi.channels import Channels
-from stoker._client.apps import Apps, conclusion, outputs, running, steering
+from stoker._client.apps import Apps, conclusion, outputs, preparation, running, steering
 from stoker._client.apps.launch import opencl_index, ordinals, priority, renumbered, split
 from stoker._client.context import Context
 from stoker._client.datadir import DataDir
@@ -134,7 +135,7 @@ class Host:
     def start(self, result, cards=(), afresh=False):
         name = self.project.workunits[result.wu_name].app_name
         version = next(version for version in self.project.versions.values() if version.app_name == name)
-        app = self.apps.start(self.project, result, version, cards, afresh)
+        app = self.apps.start(result.name, self.project, result, version, cards, afresh)
         self.runs[app] = asyncio.create_task(app.run())
         return app
 
@@ -764,3 +765,22 @@ async def test_task_whose_project_is_reset_while_it_runs_leaves_no_record(host):
     (slot / "go").touch()
     assert (await host.ending(app)).exit.stopped
     assert not host.project.results and not host.project.active
+
+
+@scenario
+async def test_an_app_that_fails_on_a_full_disk_waits_for_room(host, monkeypatch):
+    result = host.job(host.version("exit 2"))
+    usage = shutil.disk_usage(host.folder.root)
+    with monkeypatch.context() as full:
+        full.setattr(shutil, "disk_usage", lambda _: usage._replace(free=0))
+        assert (await host.run(result)).exit.retry_after_s
+    assert (await host.run(result)).status == 2
+
+
+@scenario
+async def test_a_reset_while_the_slot_is_made_ready_only_stops_the_task(host, monkeypatch):
+    result = host.job(host.version(FINISH))
+    monkeypatch.setattr(
+        preparation, "unlock_tree", lambda _: host.project.drop(result, *host.project.workunits.values())
+    )
+    assert (await host.run(result)).exit.stopped

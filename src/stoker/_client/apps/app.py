@@ -20,7 +20,7 @@ from stoker._client.controls import Live
 from stoker._client.host import HostFacts
 from stoker._model.devices import Device
 from stoker._model.errors import StateError
-from stoker._model.work import Progress
+from stoker._model.work import Progress, TaskId
 from stoker._runner import Launch, Runner
 from stoker._system.processes import Process
 from stoker._wire.records import ActiveTask, AppVersion, File, Status
@@ -39,15 +39,17 @@ class Shared:
 
 
 class App:
-    def __init__(self, shared: Shared, task: Task, version: AppVersion, cards: Sequence[Device], afresh: bool) -> None:
-        self.task = task
+    def __init__(
+        self, shared: Shared, id: TaskId, task: Task, version: AppVersion, cards: Sequence[Device], afresh: bool
+    ) -> None:
+        self.id, self.task = id, task
         self.over = False
         self.slot_number: int | None = None
         self._shared = shared
         self._version = version
         self._cards = cards
         self._afresh = afresh
-        self._handle = shared.runner.prepare(task.id)
+        self._handle = shared.runner.prepare(id)
         self._meter = Meter((None if afresh else task.active) or ActiveTask(result_name=task.result.name, slot=-1))
         self._running: Running | None = None
         self._suspended = self._throttled = False

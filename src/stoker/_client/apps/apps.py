@@ -17,6 +17,7 @@ from stoker._client.context import Context
 from stoker._client.host import HostFacts
 from stoker._client.state import Project
 from stoker._model.devices import Device
+from stoker._model.work import TaskId
 from stoker._runner import Runner
 from stoker._wire.records import AppVersion, Result
 
@@ -52,10 +53,10 @@ class Apps:
         return ended
 
     def start(
-        self, project: Project, result: Result, version: AppVersion, cards: Sequence[Device], afresh: bool
+        self, id: TaskId, project: Project, result: Result, version: AppVersion, cards: Sequence[Device], afresh: bool
     ) -> App:
-        """Nothing happens until the app is run."""
-        self._apps.append(app := App(self._shared, Task(self._context, project, result), version, cards, afresh))
+        """Nothing happens until the app is run. The id is the one by which the core knows its processes."""
+        self._apps.append(app := App(self._shared, id, Task(self._context, project, result), version, cards, afresh))
         return app
 
     def poll(self, network_suspended: bool, ram_limit_bytes: int) -> None:
@@ -67,7 +68,7 @@ class Apps:
         census = self._shared.runner.census() if self._apps else {}
         for app in self._apps:
             app.throttle(held)
-            app.poll(census.get(app.task.id, ()))
+            app.poll(census.get(app.id, ()))
 
     def throttle(self, percent: float) -> None:
         """0 is no limit, as 100 is."""

@@ -5,6 +5,7 @@ neither finished nor failed is started again. Trouble that is the machine's neve
 """
 
 import errno
+import shutil
 import signal
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ MOST_RESTARTS = 100  # without a checkpoint
 SOON_S = 1.0
 MACHINE_RETRY_S = 30.0
 MACHINE_TOPIC = "running tasks"
+_FULL_BYTES = 1 << 20
 _USUAL_DELAY_S = 300
 _LONGEST_DELAY_S = 86400
 _OUTSIDE_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM)
@@ -60,6 +62,20 @@ def of_error(task: Task, error: OSError | StateError, doing: str) -> Ending:
 
 def of_exit(task: Task, slot: Slot, active: ActiveTask, code: int, asked: Ending | None) -> Ending:
     """`code` is negative for a signal. `asked` is what it comes to if we ended it before it had finished."""
+    ending = _of_exit(task, slot, active, code, asked)
+    if ending is asked or ending.exit.ok or ending.exit.retry_after_s is not None or not _is_full(slot):
+        return ending
+    return _restart(active, of_error(task, OSError(errno.ENOSPC, "the disk is full"), "run a task"))
+
+
+def _is_full(slot: Slot) -> bool:
+    try:
+        return shutil.disk_usage(slot.path).free < _FULL_BYTES
+    except OSError:
+        return False
+
+
+def _of_exit(task: Task, slot: Slot, active: ActiveTask, code: int, asked: Ending | None) -> Ending:
     declared = finish_status(slot)
     killed = -code in _OUTSIDE_SIGNALS
     if declared == 0 and (code == 0 or killed):

@@ -102,6 +102,7 @@ def write_task_state(task: Task, slot: Slot, active: ActiveTask) -> None:
 def read_task_state(task: Task, slot: Slot, active: ActiveTask) -> None:
     """The stock client writes this file at each checkpoint, and its own state far less often."""
     saved = parse(slot.read(TASK_STATE) or "").find("active_task")
-    if saved and f"{project_key(saved.get('project_master_url'))}/{saved.get('result_name')}" == task.id:
+    owner = saved and (project_key(saved.get("project_master_url")), saved.get("result_name"))
+    if saved and owner == (task.project.key, task.result.name):
         for tag, field in _SAVED.items():
             setattr(active, field, max(getattr(active, field), amount(saved.get(tag))))

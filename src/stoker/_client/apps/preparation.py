@@ -66,8 +66,9 @@ async def furnish(task: Task, slot: Slot, version: AppVersion) -> None:
     if not os.access(program, os.X_OK):
         with contextlib.suppress(OSError):  # the start will say what is wrong
             program.chmod(program.stat().st_mode | 0o100)
+    wanted = entries(task, version)  # a reset may take its workunit away during any wait
     await asyncio.to_thread(unlock_tree, slot.path)
-    await asyncio.to_thread(fill, task, slot, entries(task, version))
+    await asyncio.to_thread(fill, task, slot, wanted)
     slot.remove(FINISHED, TEMPORARY_EXIT)
     if not is_plain(slot.path / STDERR):
         slot.remove(STDERR)

@@ -24,10 +24,6 @@ class Task(NamedTuple):
     result: Result
 
     @property
-    def id(self) -> str:
-        return f"{self.project.key}/{self.result.name}"
-
-    @property
     def current(self) -> bool:
         """False once its project has been detached or reset. Its records must not be saved after that."""
         return self.project.attached and self.project.results.get(self.result.name) is self.result

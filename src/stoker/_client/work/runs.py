@@ -43,7 +43,7 @@ class Runs:
         words = f"{'Restarting' if resumed else 'Starting'} task {result.name} with {version_name(version)} on {place}"
         self._context.log.say(words + (", afresh, as it began on another model" if start.afresh else ""), project)
         cards = [self._context.devices[card] for card in start.cards]
-        app = self._apps.start(project, result, version, cards, start.afresh)
+        app = self._apps.start(start.task, project, result, version, cards, start.afresh)
         self.running[start.task] = Run(app, start)
         self._inbox.spawn(self._see_through(start.task, app))
 
