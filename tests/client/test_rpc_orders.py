@@ -3,6 +3,7 @@
 import stat
 from xml.etree import ElementTree
 
+from stoker._settings import read_app_config
 from tests.doubles.project import ALWAYS, Answer
 from tests.doubles.project.markup import element
 from tests.support.command import eventually
@@ -195,6 +196,11 @@ def test_editing_cc_config_in_the_manager_keeps_our_own_options_and_gains_no_fla
     assert "<ncpus>" in refusal(volunteer, "set_cc_config", element("cc_config", {"options": {"ncpus": "four"}}))
     assert path.read_text() == written
 
+    broken = volunteer.cc_config(exclude_gpu={"url": project.url, "device_num": "first"}).read_text()
+    assert refusal(volunteer, "set_cc_config", element("cc_config", {"options": {"ncpus": 1}})) is None
+    assert path.with_name("cc_config.xml.damaged").read_text() == broken
+    assert any("cc_config.xml.damaged" in notice for notice in volunteer.notices())
+
 
 def test_app_config_can_be_set_and_read_back(volunteer, project):
     volunteer.start(project)
@@ -204,3 +210,10 @@ def test_app_config_can_be_set_and_read_back(volunteer, project):
     broken = volunteer.rpc("set_app_config", url=project.url, app_config={"app": {"max_concurrent": 1}})
     assert "<app> has no <name>" in broken.findtext("error")
     assert volunteer.rpc("get_app_config", url=project.url).findtext("app_config/app/name") == "uppercase"
+
+    volunteer.app_config(project, app={"name": "uppercase", "gpu": {"uuid": "GPU-12ab", "tasks_per_gpu": 3}})
+    path = volunteer.project_dir(project) / "app_config.xml"
+    before = read_app_config(path).value.apps[0].cards
+    volunteer.boinccmd("--set_app_config", project.url)
+    rule = read_app_config(path).value.apps[0]
+    assert (rule.max_concurrent, rule.cards) == (2, before)

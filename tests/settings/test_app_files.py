@@ -67,7 +67,7 @@ def test_gpu_usage_alone_works_with_a_word_about_the_stock_client(app_config):
         ({"gpu_versions": {"gpu_useage": 0.5}}, False, "Did you mean <gpu_usage>?"),
         ({"cpu_usage": 1}, False, "Move it into <gpu_versions>"),
         ({"gpu": {"uuid": "12ab"}}, False, "<gpu> sets nothing"),
-        ({"gpu_versions": {"gpu_usage": 0}}, True, "a number from 0.001 to 64"),
+        ({"gpu_versions": {"gpu_usage": -1}}, True, "a number from 0.001 to 64"),
         ({"gpu": {"gpu_usage": 0.5, "tasks_per_gpu": 3}}, True, "Keep one"),
         ({"gpu": {"device_num": "first", "max_concurrent": 0}}, True, "the number of one card"),
     ],
@@ -155,3 +155,9 @@ def test_the_later_of_two_like_versions_counts(app_info, written):
     reading = app_info(tags(app={"name": "a"}, file={"name": "build"}, app_version=versions))
     assert "replaces an earlier one" in only_problem(reading, error=False)
     assert [version.cmdline for version in reading.value.versions] == ["new"]
+
+
+def test_the_zeros_that_stock_tools_write_set_nothing(app_config):
+    usage = {"gpu_usage": "0.000000", "cpu_usage": "0.000000"}
+    reading = app_config(tags(app={"name": "a", "max_concurrent": 0, "gpu_versions": usage}))
+    assert (reading.problems, reading.value.apps) == ((), (AppRule(name="a", line=2),))

@@ -6,9 +6,10 @@ a limit of 0 keeps the app off those cards.
 
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from stoker._settings.cc_config import card_name
+from stoker._abi.markup import block, leaf
+from stoker._settings.cc_config import card_name, exact_leaves
 from stoker._settings.records import AppConfig, AppRule, CardUse, Reading, VersionRule
 from stoker._settings.shapes import APP_CONFIG
 from stoker._settings.sheet import Block, Sheet
@@ -36,6 +37,15 @@ def read_app_config(path: Path) -> Reading[AppConfig]:
     return Reading(config, sheet.problems)
 
 
+def card_uses_markup(rule: AppRule) -> str:
+    """An <app> block that holds only the rule's <gpu> blocks, which the stock tools drop."""
+    uses = [
+        block("gpu", exact_leaves(**asdict(use.cards), gpu_usage=use.gpu_usage, max_concurrent=use.max_concurrent))
+        for use in rule.cards
+    ]
+    return block("app", leaf("name", rule.name), uses) if uses else ""
+
+
 def _classless(given: Block) -> bool:
     return given.element.closed and given.element.find("plan_class") is None
 
@@ -43,6 +53,8 @@ def _classless(given: Block) -> bool:
 def _app(sheet: Sheet, given: Block, earlier: AppRule | None) -> AppRule:
     rule = earlier or AppRule(name=given["name"], line=given.line)
     usage = given.part("gpu_versions")
+    if not any(usage.values()):
+        usage.clear()
     if usage and usage.sound and not (usage.get("gpu_usage") and usage.get("cpu_usage")):
         lacking = "gpu_usage" if "gpu_usage" not in usage else "cpu_usage"
         sheet.warn(

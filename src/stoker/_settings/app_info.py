@@ -51,10 +51,11 @@ def _version(sheet: Sheet, given: Block, apps: Collection[str], files: Collectio
         mend = "Add <main_program/> to the <file_ref> of its program"
         sheet.error(given.line, f"this version of `{given['app_name'][:40]}` has no program, so it cannot run. {mend}")
         return None
+    count = coproc.get("count", 1.0) if coproc else 0
     return AppVersion(
         **{tag: value for tag, value in given.items() if tag not in ("file_ref", "coproc")},
         files=[FileRef(**ref) for ref in refs],
-        coproc=coproc and CoprocUse(type=name_of(resource_of(coproc["type"])), count=coproc.get("count", 1.0)),
+        coproc=CoprocUse(type=name_of(resource_of(coproc["type"])), count=count) if coproc and count else None,
     )
 
 

@@ -105,23 +105,23 @@ def options_markup(options: Options) -> str:
     parts = []
     for tag, name in _PLAIN.items():
         if (value := getattr(options, name)) != getattr(defaults, name):
-            parts += [_leaves(**{tag: each}) for each in (value if isinstance(value, list) else [value])]
-    parts += [_leaves(**{tag: value}) for tag, value in options.others]
+            parts += [exact_leaves(**{tag: each}) for each in (value if isinstance(value, list) else [value])]
+    parts += [exact_leaves(**{tag: value}) for tag, value in options.others]
     for card in options.ignored:
         parts.append(leaf("ignore_gpu", card.uuid) or leaf(_IGNORE_TAG_OF[card.type or ""], card.device_num))
     for one in options.declared:
         numbers = " ".join(map(str, one.device_nums)) or None
-        parts.append(block("coproc", _leaves(**asdict(one) | {"device_nums": numbers})))
+        parts.append(block("coproc", exact_leaves(**asdict(one) | {"device_nums": numbers})))
     for rule in options.exclusions:
-        parts.append(block("exclude_gpu", _leaves(url=rule.url, app=rule.app, **asdict(rule.cards))))
+        parts.append(block("exclude_gpu", exact_leaves(url=rule.url, app=rule.app, **asdict(rule.cards))))
     for heat in options.heat_limits:
-        parts.append(block("gpu_temperature", _leaves(max_temperature=heat.max_temperature, **asdict(heat.cards))))
+        parts.append(block("gpu_temperature", exact_leaves(max_temperature=heat.max_temperature, **asdict(heat.cards))))
     if options.proxy:
-        parts.append(block("proxy_info", _leaves(**asdict(options.proxy))))
-    return block("cc_config", block("log_flags", _leaves(**options.log_flags)), block("options", parts))
+        parts.append(block("proxy_info", exact_leaves(**asdict(options.proxy))))
+    return block("cc_config", block("log_flags", exact_leaves(**options.log_flags)), block("options", parts))
 
 
-def _leaves(**values: str | float | bool | None) -> str:
+def exact_leaves(**values: str | float | bool | None) -> str:
     def spelt(value: str | float) -> str:
         return value if isinstance(value, str) else repr(float(value)).removesuffix(".0")
 

@@ -37,6 +37,11 @@ def _or_zero(read: Leaf) -> Leaf:
     return lambda text: read(text or "0")
 
 
+def _unset_by_zero(read: Leaf) -> Leaf:
+    """The stock tools write 0 for what is not set."""
+    return lambda text: None if v.is_zero(text) else read(text)
+
+
 _CARDS: Shape = {"type": v.words, "device_num": v.card_number, "uuid": v.identity}
 _DEGREES = v.whole(20, 150)
 
@@ -58,11 +63,11 @@ _OPTIONS: Shape = {
     "exclude_gpu": Many({"url": v.words, "app": v.words, **_CARDS}),
     "frozen_seconds": v.number(1),
     "gpu_temperature": Many({"max_temperature": _DEGREES, **_CARDS}),
-    "http_transfer_timeout": v.whole(),
+    "http_transfer_timeout": _unset_by_zero(v.whole()),
     "ignore_gpu": Many(v.identity),
     "max_cpu_temperature": _DEGREES,
-    "max_file_xfers": v.whole(1),
-    "max_file_xfers_per_project": v.whole(1),
+    "max_file_xfers": _unset_by_zero(v.whole(1)),
+    "max_file_xfers_per_project": _unset_by_zero(v.whole(1)),
     "max_overdue_days": v.number(-1),
     "ncpus": v.whole(-1, 100_000),
     "process_priority": v.whole(-1, 5),
@@ -90,7 +95,7 @@ _PREFS: Shape = {
     **dict.fromkeys(("host_specific", "override_file_present", "preset", "source_scheduler"), _skipped),
 }
 
-_GPU_USAGE = v.number(0.001, 64)
+_GPU_USAGE = _unset_by_zero(v.number(0.001, 64))
 _CPU_USAGE = v.number(0, 999)
 _APP_CONFIG: Shape = {
     "app": Many(
@@ -141,7 +146,7 @@ _APP_INFO: Shape = {
             "flops": v.number(),
             "gpu_ram": v.number(),
             "file_prefix": v.slot_path,
-            "coproc": {"type": v.words, "count": _GPU_USAGE},
+            "coproc": {"type": v.words, "count": v.number(0, 64)},
             "file_ref": Many(
                 {
                     "file_name": v.file_name,

@@ -33,6 +33,10 @@ def flag(text: str) -> bool:
     return bool(float(text.replace(",", ".")))
 
 
+def is_zero(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) and not float(text.replace(",", "."))
+
+
 def number(least: float = 0, most: float = _LARGEST, *, whole: bool = False) -> Callable[[str], float | None]:
     span = f"of {least:g} or more" if most == _LARGEST else f"from {least:g} to {most:.0f}"
     wanted = f"a {'whole ' if whole else ''}number {span}"

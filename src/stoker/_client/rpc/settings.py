@@ -5,7 +5,6 @@ the command line's.
 """
 
 import contextlib
-import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +18,7 @@ from stoker._client.rpc.text import SUCCESS, rewritten
 from stoker._model.errors import InputError
 from stoker._settings import (
     Reading,
+    card_uses_markup,
     options_markup,
     prefs_markup,
     read_app_config,
@@ -27,10 +27,9 @@ from stoker._settings import (
     with_own_options,
 )
 from stoker._settings.shapes import APP_CONFIG, CC_CONFIG, OVERRIDE, PREFS
+from stoker._system.files import write_whole
 
 T = TypeVar("T")
-
-_UNSET = re.compile(r"\n *<(gpu_usage|cpu_usage|avg_ncpus|ngpus)>0\.0{6}</\1>")  # as the stock tools write it
 
 
 def get_config(session: Session, _: Element) -> str:
@@ -41,7 +40,8 @@ def set_config(session: Session, request: Element) -> str:
     path, text = session.context.folder.root / CC_CONFIG, request.raw.strip()
     with _changing(session, path):
         edited = _sound(read_cc_config(path, text))
-        whole = with_own_options(edited, read_cc_config(path).best) if text else edited
+        _keep_if_unsound(session, path, old := read_cc_config(path))
+        whole = with_own_options(edited, old.best) if text else edited
         _store(path, text if whole == edited else options_markup(whole))
     return SUCCESS
 
@@ -54,10 +54,13 @@ def set_app_config(session: Session, request: Element) -> str:
     path = session.project(request.get("url")).folder / APP_CONFIG
     if (root := request.find("app_config")) is None or not root.closed:
         raise InputError("The request has no whole <app_config>")
-    text = f"<app_config>{_UNSET.sub('', root.raw)}</app_config>"
+    text = f"<app_config>{root.raw}</app_config>"
     with _changing(session, path), _alone(APP_CONFIG, text.encode()) as folder:
-        _sound(read_app_config(folder / APP_CONFIG))
-        _store(path, text)
+        edited = _sound(read_app_config(folder / APP_CONFIG))
+        _keep_if_unsound(session, path, old := read_app_config(path))
+        named = {rule.name for rule in edited.apps}
+        lost = [] if any(rule.cards for rule in edited.apps) else [rule for rule in old.best.apps if rule.name in named]
+        _store(path, f"<app_config>{root.raw}{''.join(map(card_uses_markup, lost))}</app_config>")
     return SUCCESS
 
 
@@ -69,6 +72,7 @@ def set_override(session: Session, request: Element) -> str:
     path, text = session.context.folder.root / OVERRIDE, request.raw.strip()
     with _changing(session, path), _alone(OVERRIDE, text.encode()) as folder:
         _sound(read_prefs(folder, ""))
+        _keep_if_unsound(session, path, read_prefs(path.parent, ""))
         _store(path, text)
     return SUCCESS
 
@@ -97,6 +101,13 @@ def _store(path: Path, text: str) -> None:
         save(path, f"{text.rstrip()}\n".encode())
     else:
         path.unlink(missing_ok=True)
+
+
+def _keep_if_unsound(session: Session, path: Path, old: Reading[T]) -> None:
+    """A tool does not send back what it could not read."""
+    if any(problem.error and problem.path == path for problem in old.problems):
+        write_whole(kept := path.with_name(f"{path.name}.damaged"), path.read_bytes(), 0o600)
+        session.context.log.alert(f"{path.name} had an error, and a tool has replaced it. The old one is now {kept}")
 
 
 def _sound(reading: Reading[T]) -> T:
