@@ -160,7 +160,7 @@ BROKEN = {
     "a file outside": (edited(">data<", ">../data<"), "holds `..`"),
     "a file below": (edited(">data<", ">a/b<"), "holds `/`"),
     "the user's settings": (edited(">data<", ">app_config.xml<"), "the user's own settings"),
-    "the user's program": (edited(">data<", ">own_build<"), "would replace one of the user's own"),
+    "the user's program": (edited(">alpha_probe_0_0_out<", ">own_build<"), "would replace one of the user's own"),
     "an output onto the program": (edited("<file_name>alpha_probe_0_0_out", "<file_name>probe_100_cpu"), "an output"),
     "a task name": (edited("<name>alpha_probe_0_0<", "<name>../x<"), "task name `../x`"),
     "a logical name": (edited("<open_name>in<", "<open_name>/etc/in<"), "absolute path"),
@@ -461,3 +461,12 @@ def test_a_feed_is_bounded_and_a_broken_one_loses_nothing(client, project, ours)
     assert len(ours.notices) == 50
     assert feeds.next_due_at > time.time()
     assert "Cannot read the project's notices" in client.said[-1]
+
+
+@pytest.mark.parametrize("said", ["No tasks sent", "Project has no jobs available", "Welcome"])
+def test_a_reply_that_is_only_a_message_is_no_failure_and_takes_nothing_back(client, project, ours, said):
+    barred = ours.facts.no_rsc_apps
+    project.replace("scheduler", reply(message=said, request_delay=7, global_preferences={"cpu_usage_limit": 50}))
+    outcome = client.call(ours)
+    assert (outcome.problem, outcome.delay_s, outcome.prefs_changed) == (None, 7, True)
+    assert said in client.said and ours.facts.no_rsc_apps == barred != []

@@ -1,5 +1,7 @@
 """Applies the apps, files and jobs of a reply that has been vetted."""
 
+import contextlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from stoker._client.log import Priority
 from stoker._client.state import Project
 from stoker._client.talk.asking import version_key
 from stoker._client.talk.vetting import differs
+from stoker._client.work.versions import is_users_own
 from stoker._wire.records import ABSENT, App, AppVersion, File, FileRef, Result, ResultState, Status, VersionKey
 from stoker._wire.reply import Reply
 from stoker._wire.signatures import verify
@@ -26,6 +29,7 @@ class Delivery:
         self._platforms = platforms
         self._offered = offered
         self._flaws: dict[str | VersionKey, str] = {}  # why a workunit or a version was left out
+        self._users_own = {key for key, version in project.versions.items() if is_users_own(project, version)}
 
     def take(self, reply: Reply, now: float, clock_lead_s: float) -> None:
         """`clock_lead_s` is how far our clock is ahead of the server's."""
@@ -53,6 +57,10 @@ class Delivery:
         if known is None:
             self._project.save(sent)
             return
+        if known.users_own:
+            if not self._project.facts.anonymous_platform:
+                self._supplant(sent)
+            return
         if differs(known, sent):
             known.nbytes, known.md5_cksum, known.status = sent.nbytes, sent.md5_cksum, ABSENT
             known.sha256 = sent.sha256
@@ -71,6 +79,14 @@ class Delivery:
         known.sticky, known.sticky_expire_time = sent.sticky, sent.sticky_expire_time
         self._project.save(known)
 
+    def _supplant(self, sent: File) -> None:
+        """The user has removed app_info.xml, which listed a file of this name."""
+        path, kept = self._project.folder / sent.name, f"{sent.name}.own"
+        with contextlib.suppress(OSError):
+            os.link(path, path.with_name(kept))
+            self._context.log.say(f"The project's {sent.name} is used again. Yours is kept as {kept}", self._project)
+        self._project.save(sent)
+
     def _check_again(self, file: File) -> None:
         """A file that is here was accepted on other terms. Unless it meets the new ones, it counts as not here."""
         key = file.signing_key or self._project.facts.code_sign_key
@@ -80,7 +96,7 @@ class Delivery:
     def _take_version(self, sent: AppVersion) -> None:
         project = self._project
         sent.platform = sent.platform or self._platforms[0]
-        if known := project.versions.get(sent.key):
+        if sent.key not in self._users_own and (known := project.versions.get(sent.key)):
             use = {name: getattr(sent, name) for name in ("avg_ncpus", "flops", "coproc", "gpu_ram", "cmdline")}
             project.save(replace(known, **use, cards=sent.cards))
         elif missing := self._missing(sent.files):

@@ -71,7 +71,8 @@ def _take_facts(context: Context, project: Project, reply: Reply, now: float) ->
     facts.project_name = reply.project_name[:_LONGEST_NAME] or facts.project_name
     facts.project_files = reply.project_files or facts.project_files
     facts.last_rpc_time = now
-    if reply.too_recent:  # the server has not looked at its apps
+    says_any = reply.ended or reply.non_cpu_intensive or reply.resources_without_apps
+    if (reply.too_recent or reply.is_refusal) and not says_any:  # the server may not have looked at its apps
         return
     # A server takes these back by leaving them out.
     facts.ended, facts.non_cpu_intensive = reply.ended, reply.non_cpu_intensive

@@ -7,6 +7,7 @@ from stoker._wire.records import Result
 
 class Outcome(Struct, kw_only=True):
     problem: str | None = None  # the call failed or its reply was refused, so only the delay counts
+    answered: bool = True  # by a scheduler, if only with a refusal
     acknowledged: list[Result] = []
     arrived: list[Result] = []  # one that cannot be run has failed already, and is ready to report
     changed: list[Result] = []  # their deadlines

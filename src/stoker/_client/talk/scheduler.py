@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,6 +35,9 @@ _LARGEST_MASTER_PAGE = 4 << 20
 _FAILURES_TO_DOUBT_URLS = 3
 _CLOCK_TOLERANCE_S = 300.0
 _MOST_MESSAGES = 20
+_TROUBLE = re.compile(
+    r"account key|authenticator|support computers|\b(error|invalid|can't|cannot|down|maintenance)\b", re.IGNORECASE
+)
 _PURPOSES = {
     Errand.USER: "as the user asked",
     Errand.ATTACH: "to join the project",
@@ -75,6 +79,7 @@ class Scheduler:
         self, project: Project, errand: Errand, asks: Mapping[Resource, Ask], versions: Mapping[VersionKey, AppVersion]
     ) -> Outcome:
         """`versions` are those to list, with the user's settings applied. No answer makes it raise."""
+        answered = None
         try:
             await self._find_schedulers(project, errand)
             request = await self._prepare(project, errand, asks, versions)
@@ -83,7 +88,7 @@ class Scheduler:
         except _Failed as failure:
             self._failures[project.key] += 1
             self._context.log.say(f"Scheduler request failed: {failure}", project, Priority.ERROR)
-            return Outcome(problem=str(failure), delay_s=failure.delay_s)
+            return Outcome(problem=str(failure), answered=answered is not None, delay_s=failure.delay_s)
         del self._failures[project.key]
         return self._apply(project, request, answered, versions)
 
@@ -167,7 +172,7 @@ class Scheduler:
 
     def _vet(self, project: Project, reply: Reply) -> None:
         _check_attached(project)
-        if reply.is_refusal:
+        if _tells_of_trouble(reply):
             self._show_messages(project, reply, settle=False)
             said = " ".join(message.text for message in reply.messages[:2])
             cause = "the project is down" if reply.project_is_down else "the project turned the request down"
@@ -219,6 +224,11 @@ class Scheduler:
                 log.alert(notices[place], project, f"message {place}")
             elif settle:
                 log.settle(f"message {place}", project)
+
+
+def _tells_of_trouble(reply: Reply) -> bool:
+    """A small server's "no work" has the same shape as a refusal, and only the words tell them apart."""
+    return reply.project_is_down or (reply.is_refusal and any(_TROUBLE.search(each.text) for each in reply.messages))
 
 
 def _check_attached(project: Project) -> None:

@@ -38,6 +38,8 @@ def _problems(project: Project, reply: Reply, unsigned_apps_ok: bool) -> Iterato
     for file in reply.files:
         known = files.get(file.name)
         yield _clash(project, known, file) if known else None
+        if known and known.users_own and project.facts.anonymous_platform:
+            continue
         if not (known and known.file_signature) or file.file_signature:
             files[file.name] = file
     programs = [] if project.facts.anonymous_platform else [ref for each in reply.versions for ref in each.files]
@@ -61,7 +63,7 @@ def _key_problem(held: str, reply: Reply) -> str | None:
 def _clash(project: Project, known: File, sent: File) -> str | None:
     name = quoted(sent.name)
     if known.users_own:
-        return f"the file {name} would replace one of the user's own"
+        return f"the output {name} would replace one of the user's own files" if sent.upload_urls else None
     if sent.upload_urls and (known.signature_required or known.file_signature):
         return f"the program file {name} is also named as an output"
     if differs(known, sent) and not _is_replaceable(project, known):

@@ -24,8 +24,8 @@ def read_web_prefs(folder: DataDir) -> WebPrefs:
 
 
 def keep_if_newer(folder: DataDir, markup: str, project_url: str, scheduler_url: str) -> bool:
-    sent = _of(parse(markup))
-    if sent.mod_time <= read_web_prefs(folder).mod_time:
+    sent, held = _of(parse(markup)), read_web_prefs(folder)
+    if held.markup and sent.mod_time <= held.mod_time:
         return False
     source = "" if sent.source_project else leaves(source_project=project_url, source_scheduler=scheduler_url)
     write_whole(folder.root / _FILE, verbatim("global_preferences", source + markup).encode())
