@@ -12,7 +12,7 @@ import pytest
 
 from stoker._client.apps.conclusion import wrapped
 from stoker._client.host import HostFacts
-from stoker._client.takeover import StockLock, is_held, take_over, write_state
+from stoker._client.takeover import StockLock, take_over, write_state
 from stoker._model.errors import StateError
 from stoker._model.lessons import Lesson
 from stoker._model.projects import Backoff, Errand, Standing
@@ -187,12 +187,12 @@ def test_an_account_manager_is_mentioned_once(client, volunteer):
     assert sum("account manager" in line for line in client.said) == 1
 
 
-def test_the_lock_keeps_out_a_second_client_and_survives_a_look(client):
+def test_the_lock_keeps_out_a_second_client_and_survives_a_look_at_its_file(client):
     with contextlib.closing(StockLock(client.folder)):
-        assert is_held(client.folder)
+        client.folder.stock_lock.read_bytes()
         with pytest.raises(StateError, match="Another client is running"):
             StockLock(client.folder)
-    assert not is_held(client.folder)
+    StockLock(client.folder).close()
 
 
 def test_each_client_refuses_a_directory_that_the_other_holds(client, volunteer):

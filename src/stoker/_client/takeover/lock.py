@@ -41,13 +41,6 @@ class StockLock:
         os.close(self._fd)
 
 
-def is_held(folder: DataDir) -> bool:
-    with contextlib.suppress(OSError), folder.stock_lock.open("rb") as file:
-        if _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _WHOLE_FILE))[0] != fcntl.F_UNLCK:
-            return True
-    return _stock_client_is_in(folder)
-
-
 def _locked(folder: DataDir) -> int | None:
     while True:
         fd = os.open(folder.stock_lock, os.O_WRONLY | os.O_CREAT, 0o664)
