@@ -1,4 +1,7 @@
-"""Tells the core of the machine, its cards and the user's limits, whenever they change."""
+"""Tells the core of the machine, its cards and the user's limits, whenever they change.
+
+Cards and RAM are read every second for a while after the core has acted, and seldom while all is steady.
+"""
 
 import asyncio
 import time
@@ -20,6 +23,8 @@ from stoker._system.machine import memory
 from stoker._wire.records import resource_of
 
 READ_EVERY_S = 1.0
+STEADY_EVERY_S = 5.0
+STEADY_AFTER_S = 15.0
 _DAY_S = 86400.0
 _RAM_STEPS = 64  # other programs' RAM changes all the time, and only a change of this part of the whole is news
 
@@ -40,21 +45,29 @@ class Watcher:
         self._runner = runner
         self._told: dict[type[e.Event], e.Event] = {}
         self._machine = Machine(0, 0)
+        self._stirred_at = time.monotonic()
+        self._ram_due_at = 0.0
 
     @property
     def declared(self) -> dict[str, int]:
         return {resource_of(declared.type): declared.count for declared in self._context.options.declared}
 
+    @property
+    def _steady(self) -> bool:
+        return time.monotonic() > self._stirred_at + STEADY_AFTER_S
+
+    def stir(self) -> None:
+        if self._steady:
+            self.read_now.set()
+        self._stirred_at = time.monotonic()
+
     def look(self, ours_cpu_s: float, ours_bytes: int) -> Allowed:
         allowed = self.conditions.read(ours_cpu_s)
-        total, available = memory()
-        others = max(0, total - available - ours_bytes)
-        if abs(others - self._machine.ram_others_bytes) * _RAM_STEPS > total:
-            self._machine = replace(self._machine, ram_others_bytes=others)
-        core_flops = self._context.state.identity.p_fpops
-        self._machine = replace(self._machine, cores=self._host.cores, ram_bytes=total, core_flops=core_flops)
+        if not self._steady or time.monotonic() >= self._ram_due_at:
+            self._read_ram(ours_bytes)
+        self._machine = replace(self._machine, cores=self._host.cores, core_flops=self._context.state.identity.p_fpops)
         self._station.cores = self._host.cores
-        self.activity, self.ram_limit_bytes = allowed.activity, int(total * allowed.ram_fraction)
+        self.activity, self.ram_limit_bytes = allowed.activity, int(self._machine.ram_bytes * allowed.ram_fraction)
         preferences = self._preferences(allowed)
         for event in (
             e.MachineChanged(self._machine),
@@ -78,7 +91,16 @@ class Watcher:
             await self._read_cards()
             if len(self._context.devices) != before:
                 found_new()
-            await wait_for(self.read_now, began + READ_EVERY_S - time.monotonic())
+            every_s = STEADY_EVERY_S if self._steady else READ_EVERY_S
+            await wait_for(self.read_now, began + every_s - time.monotonic())
+
+    def _read_ram(self, ours_bytes: int) -> None:
+        total, available = memory()
+        others = max(0, total - available - ours_bytes)
+        if abs(others - self._machine.ram_others_bytes) * _RAM_STEPS > total:
+            self._machine = replace(self._machine, ram_others_bytes=others)
+        self._machine = replace(self._machine, ram_bytes=total)
+        self._ram_due_at = time.monotonic() + STEADY_EVERY_S
 
     async def _read_cards(self) -> None:
         context = self._context
