@@ -8,7 +8,7 @@ from stoker._client.datadir import canonical, project_key
 from stoker._client.state import Project
 from stoker._client.talk import write_account
 from stoker._client.work.versions import is_users_own
-from stoker._model.errors import InputError
+from stoker._model.errors import InputError, StateError
 from stoker._model.projects import Errand, Standing
 from stoker._system.files import remove_tree
 from stoker._wire.names import file_name_problem
@@ -56,7 +56,8 @@ def detach(context: Context, project: Project) -> None:
         with contextlib.suppress(OSError):
             context.folder.about(project.url, kind).unlink()
     context.state.remove_project(project)
-    context.state.commit()
+    with contextlib.suppress(StateError):  # on a full disk, this is how the user makes room
+        context.state.commit()
     if not os.path.islink(project.folder):
         remove_tree(project.folder)
 

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from msgspec.structs import replace
+
 from stoker._client import attachment
 from stoker._client.clock import Clock
 from stoker._client.config import Config
@@ -29,6 +31,8 @@ TICK_S = 1.0
 MEASURE_DISK_EVERY_S = 120.0
 LAST_REPORTS_S = 60.0
 _AFTER_KILL_S = 2.0
+_LAST_CHORES_S = 3.0
+_MAY_LAPSE = (Errand.ATTACH, Errand.USER)  # so that a project that is down does not keep an idle client from exiting
 
 
 class Client:
@@ -64,6 +68,8 @@ class Client:
         self.narrator.introduce(self.host.cores)
         self.look()
         self.results.take_up()
+        for project in list(context.state.projects.values()):
+            self.detach_if_done(project)
 
     async def run(self) -> None:
         for chore in self._tick(), self._run_errands(), self.watcher.follow_cards(self._found_cards):
@@ -165,6 +171,8 @@ class Client:
             self.context.log.alert(f"{error} Changes are kept in memory until it can be written.", topic="store")
         for command in step.commands:
             self._perform(command)
+        if step.commands:
+            self.watcher.stir()
         return step.wake_at
 
     def _record(self, change: c.Change) -> None:
@@ -178,7 +186,9 @@ class Client:
             case c.Learnt() if project := projects.get(change.lesson.project):
                 project.save(change.lesson)
             case c.StandingChanged() if project := projects.get(change.project):
-                project.save(change.standing)
+                project.save(standing := change.standing)
+                if self.context.options.exit_when_idle and standing.failures and standing.errand in _MAY_LAPSE:
+                    results.restate(project, replace(standing, errand=None))
 
     def _perform(self, command: c.Command) -> None:
         results = self.results
@@ -202,16 +212,24 @@ class Client:
     def _is_done(self) -> bool:
         options, results = self.context.options, self.results
         if self.leaving:
-            return not (results.runs.running or results.closing) or time.monotonic() > (self._leave_at or float("inf"))
+            return self._may_leave()
         if self._abandoning:
             finished = not any(self.context.state.results())
         elif options.exit_when_idle and self.context.state.projects:
-            finished = self.station.host.idle() and not results.busy
+            finished = self.station.host.idle() and not (results.busy or self.calls.none_answered)
         else:
             finished = False
         if finished or (options.exit_after_finish and results.ended):
             self.quit()
         return False
+
+    def _may_leave(self) -> bool:
+        """A reply that is on its way gets a moment. So does a task's conclusion, which the next start can repeat."""
+        running = self.results.runs.running
+        if not running:
+            self._leave_at = self._leave_at or time.monotonic() + _LAST_CHORES_S
+        busy = running or self.results.closing or self.calls.under_way
+        return not busy or time.monotonic() > (self._leave_at or float("inf"))
 
     def _abandon(self) -> None:
         """Abort every task, and stay a while to say so."""

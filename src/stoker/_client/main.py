@@ -81,7 +81,6 @@ def hand_back(root: Path, show: Show) -> tuple[int, int]:
         take_over(context, abandon_unsupported=False)  # so that nothing that the stock client did since is undone
         adopt_accounts(context)
         write_state(context, HostFacts(context))
-        context.state.commit()
         return len(context.state.projects), sum(1 for _ in context.state.results())
 
 
@@ -125,8 +124,12 @@ async def _work(context: Context, config: Config, host: HostFacts, mark: str, la
         runner = stack.enter_context(contextlib.closing(Runner(mark)))
         client = Client(context, config, runner, read_orders(layout), host)
         stack.push_async_callback(client.aclose)
-        catch_signals(interrupt)
+        early: list[int] = []  # a client that is half prepared cannot obey them
+        catch_signals(early.append)
         await client.prepare()
+        catch_signals(interrupt)
+        for number in early:
+            interrupt(number)
         steering = Steering(client)
         for url, order in launch.orders:
             if project := context.state.find(url):
@@ -146,9 +149,7 @@ async def _work(context: Context, config: Config, host: HostFacts, mark: str, la
 
 def _leave(context: Context, host: HostFacts) -> None:
     try:
-        context.state.commit()
         write_state(context, host)
-        context.state.commit()
-    except (OSError, StateError) as error:
-        words = f"Could not bring client_state.xml up to date: {error}. Run `stoker handback` before the stock client"
+    except StateError as error:
+        words = f"Could not bring client_state.xml up to date. {error} Run `stoker handback` before the stock client"
         context.log.say(words, priority=Priority.ERROR)

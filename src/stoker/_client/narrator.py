@@ -1,5 +1,7 @@
 """Puts what the core decides into the event log, and raises a notice for what the user should see."""
 
+from collections.abc import Callable
+
 from stoker import __version__
 from stoker._client.context import Context
 from stoker._client.work.roll import Roll
@@ -53,7 +55,7 @@ class Narrator:
     def tell_activity(self, before: Activity, now: Activity) -> None:
         self._tell_pause("computation", before.tasks, now.tasks)
         self._tell_pause("GPU computation", before.gpu_tasks, now.gpu_tasks)
-        self._tell_pause("network activity", before.network, now.network)
+        self._tell_pause("network activity", before.network, now.network, r.NetworkPaused)
 
     def tell(self, news: c.Change | c.Command) -> None:
         words = self._station.words
@@ -71,9 +73,11 @@ class Narrator:
             case c.StopTask() if not isinstance(news.reason, r.Withdrawn | r.ShuttingDown):
                 self._about(news.task, f"is told to quit: {words(news.reason)}")
 
-    def _tell_pause(self, what: str, before: Pause | None, now: Pause | None) -> None:
+    def _tell_pause(
+        self, what: str, before: Pause | None, now: Pause | None, reason: Callable[[Pause], r.Reason] = r.AllPaused
+    ) -> None:
         if now and not (before and before.cause is now.cause):
-            self._log.say(f"Suspending {what}: {self._station.words(r.AllPaused(now))}")
+            self._log.say(f"Suspending {what}: {self._station.words(reason(now))}")
         elif before and not now:
             self._log.say(f"Resuming {what}")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from stoker._client.datadir import DataDir, project_key
+from stoker._model.errors import StateError
 from stoker._model.lessons import Lesson
 from stoker._model.projects import Standing
 from stoker._settings.records import AppConfig, Proxy
@@ -182,7 +183,10 @@ class State(_Holder):
         return self._journal.has_changes
 
     def commit(self) -> None:
-        self._journal.commit()
+        try:
+            self._journal.commit()
+        except StateError as error:  # without its advice, which is for batches
+            raise StateError(f"Cannot write {self._folder.database}: {error.__cause__ or error}.") from None
 
     def close(self) -> None:
         self._journal.close()

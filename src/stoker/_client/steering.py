@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from stoker._client.client import Client
 from stoker._client.controls import Activities, ModeView, OldResult, ProjectOrder, ResultOrder, TaskView
 from stoker._client.state import Project
@@ -40,7 +42,7 @@ class Steering:
         self._context = client.context
         self._results = client.results
         self._core = client.station.host
-        self._worded: dict[tuple[int, ...], tuple[r.Reason, str]] = {}
+        self._worded: dict[tuple[int, ...], tuple[r.Reason, tuple[str | None, bool]]] = {}
         self._worded_at = 0
 
     @property
@@ -65,17 +67,17 @@ class Steering:
         run = self._results.runs.running.get(task)
         if reason is None:
             return TaskView(version, live=run.app.live() if run else None)
-        devices = self._context.devices
+        devices, (words, postponed) = self._context.devices, self._told(reason)
         kind = resource_of(version.coproc.type) if version and version.coproc and not run else None
         return TaskView(
             version,
             self._core.remaining_s(task),
             run.app.live() if run else None,
             tuple(self._context.numbers.of(devices[card]) for card in run.start.cards) if run else (),
-            None if isinstance(reason, r.Placed) else self._words(reason),
+            words,
             kind is not None and not any(card.kind == kind and not card.lost for card in devices.values()),
             self._core.urgent(task),
-            _is_postponed(reason),
+            postponed,
         )
 
     def standing(self, project: Project) -> tuple[Standing, float]:
@@ -143,10 +145,12 @@ class Steering:
         self._client.apply_settings()
 
     def network_available(self) -> None:
+        """It ends the waits that failures caused. It is no order to call."""
         self._results.files.transfers.retry_all()
         for project in self._context.state.projects.values():
-            if self._core.standing(project.key).failures:
-                self._client.inbox.post(e.ContactAsked(project.key, Errand.USER))
+            if (standing := self._core.standing(project.key)).failures:
+                not_before = self._client.calls.delayed_until.get(project.key, 0.0)
+                self._results.restate(project, replace(standing, not_before=not_before))
 
     def run_benchmarks(self) -> None:
         if not self._client.watcher.conditions.benchmarking:
@@ -163,13 +167,14 @@ class Steering:
         self._client.watcher.conditions.benchmarking = False
         self._client.apply_settings()
 
-    def _words(self, reason: r.Reason) -> str:
+    def _told(self, reason: r.Reason) -> tuple[str | None, bool]:
         """Thousands of tasks wait for the very same few reasons, which are worded once for each step."""
         if self._worded_at != self._client.steps:
             self._worded, self._worded_at = {}, self._client.steps
         key = tuple(map(id, reason.variants.values())) if isinstance(reason, r.Waiting) else (id(reason),)
         if key not in self._worded:
-            self._worded[key] = reason, self._client.station.words(reason)  # kept, so that its id stays its own
+            words = None if isinstance(reason, r.Placed) else self._client.station.words(reason)
+            self._worded[key] = reason, (words, _is_postponed(reason))  # it is kept, so that its id stays its own
         return self._worded[key][1]
 
 

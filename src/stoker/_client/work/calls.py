@@ -1,6 +1,7 @@
 """Calls a project when the core says so, and acts on the reply."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from stoker._client.context import Context
@@ -23,11 +24,18 @@ class Calls:
         replied: Callable[[Project, Outcome], None],
     ) -> None:
         self.under_way: dict[Project, asyncio.Task[None]] = {}
+        self.delayed_until: dict[str, float] = {}  # by each project's own word
+        self._answers: set[bool] = set()
         self._context = context
         self._inbox = inbox
         self._scheduler = scheduler
         self._results = results
         self._replied = replied
+
+    @property
+    def none_answered(self) -> bool:
+        """There have been calls, and no scheduler has answered one."""
+        return self._answers == {False}
 
     def begin(self, command: ContactProject) -> None:
         project = self._context.state.projects[command.project]
@@ -41,6 +49,8 @@ class Calls:
         results = self._results
         outcome = await self._scheduler.call(project, command.errand, command.asks, results.shaper.offered(project))
         del self.under_way[project]
+        self.delayed_until[project.key] = time.time() + outcome.delay_s
+        self._answers.add(outcome.answered)
         acknowledged = tuple(results.roll.id(project, result) for result in outcome.acknowledged)
         if not outcome.problem:
             self._apply(project, outcome)

@@ -25,6 +25,7 @@ from stoker._model import events as e
 from stoker._model import projects as p
 from stoker._model.commands import StartTask
 from stoker._model.errors import StateError
+from stoker._model.work import TaskId
 from stoker._runner import Runner
 from stoker._station.inbox import Inbox
 from stoker._wire.records import AppVersion, File, Result, ResultState, Status, needs_container
@@ -46,7 +47,7 @@ class Results:
         self.ended = 0
         self._context = context
         self._inbox = inbox
-        self.closing: set[str] = set()
+        self.closing: set[TaskId] = set()
         self._shapes: dict[str, tuple[p.Project, list[AppVersion]]] = {}
 
     @property
@@ -56,12 +57,10 @@ class Results:
 
     def take_up(self) -> None:
         """All that was under way when the last client stopped."""
-        finished = self.apps.recover()
-        self.closing.update(self.roll.id(project, result) for project, result, _ in finished)
+        for project, result, ending in self.apps.recover():
+            self._close(project, result, ending.status, ending.message)
         for project in self._context.state.projects.values():
             self.introduce(project)
-        for project, result, ending in finished:
-            self._inbox.spawn(self._conclude(project, result, ending.status, ending.message))
 
     def introduce(self, project: Project) -> None:
         shape = self._shape(project)
@@ -71,11 +70,17 @@ class Results:
 
     def reshape(self, project: Project, *, tasks_too: bool = False) -> None:
         """After any change to the project's record, its versions, or the user's settings."""
+        if project.key not in self._shapes:  # the client is starting, and has yet to introduce it
+            return
         before, usable = self._shapes[project.key]
         if (shape := self._shape(project)) != before:
             self._inbox.post(e.ProjectChanged(shape))
         if tasks_too or shape.variants != before.variants or self._shapes[project.key][1] != usable:
             self.advance(project, [result for result in project.results.values() if result.state in _TO_RUN])
+
+    def restate(self, project: Project, standing: p.Standing) -> None:
+        project.save(standing)
+        self._inbox.post(e.ProjectChanged(self._shapes[project.key][0], standing))
 
     def advance(self, project: Project, results: Iterable[Result]) -> None:
         tasks = []
@@ -100,7 +105,11 @@ class Results:
     def end(self, project: Project, result: Result, status: int, message: str) -> None:
         """Give a result up, whatever it is doing."""
         task = self.roll.id(project, result)
-        if not (result.ready_to_report or task in self.closing):
+        if result.ready_to_report or task in self.closing:
+            return
+        if result.state == ResultState.UPLOADING:  # it has been concluded and counted already
+            self._stop_delivery(project, result, ResultState.ABORTED, status, f"was aborted: {message}")
+        else:
             self._inbox.post(e.TasksWithdrawn((task,)))
             if not self.runs.doom(task, status, message):
                 self._close(project, result, status, message)
@@ -163,13 +172,19 @@ class Results:
     def _deliver(self, project: Project, result: Result) -> None:
         owed = self.files.send(project, result)
         if lost := next((file for file in owed if file.status < 0), None):
-            self.files.stop_sending(project, result)
-            result.state, result.exit_status = ResultState.UPLOAD_FAILED, Status.UPLOAD_FAILED
-            self._context.log.say(f"Task {result.name} failed: could not upload {lost.name}: {lost.error_msg}", project)
-        elif owed:
-            return
-        else:
+            words = f"failed: could not upload {lost.name}: {lost.error_msg}"
+            self._stop_delivery(project, result, ResultState.UPLOAD_FAILED, Status.UPLOAD_FAILED, words)
+        elif not owed:
             result.state = ResultState.UPLOADED
+            self._report(project, result)
+
+    def _stop_delivery(self, project: Project, result: Result, state: ResultState, status: int, words: str) -> None:
+        self.files.stop_sending(project, result)
+        result.state, result.exit_status = state, status
+        project.facts.njobs_success = max(0, project.facts.njobs_success - 1)
+        project.facts.njobs_error += 1
+        project.save(project.facts)
+        self._context.log.say(f"Task {result.name} {words}", project)
         self._report(project, result)
 
     def _report(self, project: Project, result: Result) -> None:
@@ -194,11 +209,10 @@ class Results:
         self.advance(project, [result for result in waiting if not result.ready_to_report])
 
     def _close(self, project: Project, result: Result, status: int, message: str | None) -> None:
-        self.closing.add(self.roll.id(project, result))
-        self._inbox.spawn(self._conclude(project, result, status, message))
+        self.closing.add(task := self.roll.id(project, result))
+        self._inbox.spawn(self._conclude(task, project, result, status, message))
 
-    async def _conclude(self, project: Project, result: Result, status: int, message: str | None) -> None:
-        task = self.roll.id(project, result)
+    async def _conclude(self, task: TaskId, project: Project, result: Result, status: int, message: str | None) -> None:
         slot = active.slot if (active := project.active.get(result.name)) else None
         settled = False
         while self.roll.find(task):  # unless the project is reset or detached meanwhile
