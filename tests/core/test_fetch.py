@@ -320,3 +320,41 @@ def test_new_project_gets_a_task_though_the_buffer_is_full():
     world.project("p")
     world.send(e.ContactAsked("p", Errand.ATTACH))
     assert list(world.calls["p"].asks) == [CPU] and len(world.sent(c.ContactProject)) == 1
+
+
+def test_backup_waits_for_a_call_that_is_under_way_but_not_for_long():
+    world = Volunteer(cores=1)
+    world.project("main")
+    world.reply("main")
+    world.send(e.ContactAsked("main", Errand.TRICKLE))
+    world.project("backup", share=0)
+    assert list(world.calls) == ["main"] and world.why_not("backup") == r.Backup()
+    world.wait(11)
+    assert world.calls["backup"].asks[CPU].instances == 1
+
+
+def test_backup_is_not_asked_on_the_strength_of_an_untested_estimate():
+    world = Volunteer(cores=1)
+    world.give(world.app("m", said=0.001))
+    world.project("backup", share=0)
+    world.wait(60)
+    assert not world.calls
+    world.finish("m1")
+    assert world.calls["backup"].asks[CPU].instances == 1
+
+
+def test_first_request_asks_for_cpu_work_though_there_are_as_many_cards_as_cores():
+    world = Volunteer(gpu("a"), gpu("b"), cores=2)
+    world.project("p")
+    assert {resource: ask.instances for resource, ask in world.calls["p"].asks.items()} == {"nvidia": 2, CPU: 1}
+
+
+@pytest.mark.parametrize("other_work", [False, True])
+def test_tasks_wider_than_the_cores_that_cards_leave_are_fetched_only_if_nothing_else_fills_them(other_work):
+    world = Volunteer(gpu("a"), **BUFFER)
+    cuda, wide, narrow = world.app("g", "gpu", gpus=1), world.app("w", cpus=4), world.app("n", "narrow")
+    for app in (cuda, wide, narrow) if other_work else (cuda, wide):
+        world.serve(app)
+    world.run(24)
+    assert (world.count(cuda), world.count(wide), world.count(narrow)) == ((1, 0, 3) if other_work else (1, 1, 0))
+    assert world.held(wide) == (not other_work) and "w1" in world.done

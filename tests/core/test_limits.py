@@ -5,6 +5,7 @@ import pytest
 from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model import reasons as r
+from stoker._model.devices import Machine
 from stoker._model.events import Cause, Pause
 from stoker._model.projects import CardRule
 from stoker._model.work import WHOLE, Hold
@@ -266,3 +267,32 @@ def test_shutdown_stops_suspended_tasks_too_and_stores_the_usage():
     assert world.stopping == dict.fromkeys(["t1", "t2"], r.ShuttingDown())
     world.leave()
     assert not world.failed and world.sent(c.StandingChanged)[-1].standing.usage > 0
+
+
+@pytest.mark.parametrize(("threads", "feeder", "free"), [(4, 0, 3), (3, 1, 2)])
+def test_task_that_the_cpu_limit_has_no_room_for_is_given_back_after_an_hour(threads, feeder, free):
+    world = Volunteer(gpu("a"), max_cpus=3 * WHOLE)
+    world.give(world.app("g", gpus=1, cpus=feeder))
+    world.give(world.app("w", cpus=threads), 2)
+    world.wait(3500)
+    assert not world.failed
+    world.wait(200)
+    assert world.failed == dict.fromkeys(["w1", "w2"], r.NeedsCpus(threads * WHOLE, free * WHOLE, 3 * WHOLE, True))
+
+
+def test_task_that_fits_the_cpu_limit_at_other_times_is_kept():
+    world = Volunteer(max_cpus=2 * WHOLE, cpu_ceiling=4 * WHOLE)
+    world.give(world.app("w", cpus=4))
+    world.wait(8 * 3600)
+    world.prefer(max_cpus=None)
+    assert world.active == ["w1"]
+
+
+def test_bound_above_what_other_programs_leave_is_tried_alone_but_a_known_peak_waits():
+    world = Volunteer(ram=16)
+    world.send(e.MachineChanged(Machine(4, 16 * GIB, ram_others_bytes=8 * GIB)))
+    world.give(world.app("t", ram=12), 2)
+    assert world.active == ["t1"]
+    world.tell("t1", ram_bytes=10 * GIB)
+    world.finish("t1")
+    assert not world.active and world.why("t2") == r.NeedsRam(10 * GIB, 8 * GIB, 16 * GIB)

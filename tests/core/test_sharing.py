@@ -233,3 +233,26 @@ def test_light_task_always_runs_and_takes_no_core():
     world.give(cpu, 3)
     world.give(world.app("sensor", "q", facts={"light": True}))
     assert world.count(cpu) == 2 and "sensor1" in world.active and not world.disturbed
+
+
+@pytest.mark.parametrize("first", ["g", "w"])
+def test_task_wider_than_the_cores_that_a_card_leaves_takes_those_and_the_card_runs_on(first):
+    world = Volunteer(gpu("a"))
+    apps = {"g": world.app("g", gpus=1), "w": world.app("w", cpus=4)}
+    for name in sorted(apps, key=lambda name: name != first):
+        world.give(apps[name])
+    world.give(world.app("n"))
+    world.wait(600)
+    assert sorted(world.active) == ["g1", "w1"] and not world.disturbed
+    world.finish("g1")
+    assert world.active == ["w1"]
+
+
+def test_checkpoint_that_lets_a_task_make_way_is_acted_on_at_once():
+    world = Volunteer(gpu("a"), ram=8)
+    world.give(world.app("c", hours=9, ram=6))
+    world.tell("c1", fraction=0.1, elapsed_s=HOUR)
+    world.give(world.app("g", gpus=1, ram=4))
+    assert not world.disturbed
+    world.tell("c1", saved_s=HOUR, saved_fraction=0.1)
+    assert world.stopping == {"c1": r.ForGpuTasks()}

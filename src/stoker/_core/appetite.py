@@ -90,9 +90,10 @@ class Appetites:
         if program.light and backlog.tasks:
             return r.BufferFull()
         declared = program.variant.demand
-        demand = declared if program.light else ledger.likely(program, declared)
+        likely = declared if program.light else ledger.likely(program, declared)
+        demand = ledger.narrowed(likely, outlook.empty[ledger.pools.cores] // WHOLE)
         cards = spots.usable_cards(program, self._blame) if demand.cards else []
-        offer = Offer(program, spots.spots(program, demand, cards, ledger))
+        offer = Offer(program, spots.spots(program, demand, cards, ledger), narrowed=demand is not likely)
         if not offer.spots:
             return self._nowhere(program, demand)
         if not sent:

@@ -3,7 +3,7 @@
 The gaps up to the end of the user's buffer are dealt out a few tasks at a time, each time to the project that is owed
 most, counting what it already has here. A project gets its part whenever it is called anyway. It is called for work if
 a device would run dry within the least buffer, or if it has a part and no task. Backups get only devices that are about
-to idle and that no other project can fill.
+to idle and that no other project can fill. So does a project whose tasks would overcommit the cores.
 
 A project whose deadlines are too short for the buffer cannot hold its share there. While it is owed more than one whose
 tasks fill the buffer, it gets what its deadlines allow all the same.
@@ -25,7 +25,7 @@ from stoker._model.events import Preferences
 from stoker._model.projects import CPU, Ask, Bar, Errand, Resource
 from stoker._model.work import WHOLE
 
-SLOW_CALL_S = 10.0  # for this long, the part of a project that is being called is kept for it
+SLOW_CALL_S = 10.0  # for this long, even idle devices are kept for a project that is being called
 HANDFULS = 16
 SOON, LEAST, WHOLE_BUFFER = range(3)
 
@@ -106,12 +106,16 @@ class Fetcher:
         return r.BackedOff(backoff.until - now) if backoff and now < backoff.until else None
 
     def _feeders(self, now: float, resource: Resource, appetite: Appetite) -> int:
-        """The CPU that a project's tasks will take on the idle cards: a core for each, until it has said."""
+        """The CPU that a project's tasks will take on the idle cards.
+
+        Until it has said, that is a core for each, but not the last core unless there are two cards to a core.
+        """
         if not appetite.most or _wait_s(now, appetite.account, resource) > SLOW_CALL_S:
             return 0
-        offer = appetite.offers[0]
-        each = offer.spots[0].takes.get(self._ledger.pools.cores, 0) if offer.program.app else WHOLE
-        return int(each * appetite.idle / offer.spots[0].width)
+        spot, idle = appetite.offers[0].spots[0], appetite.idle
+        if not appetite.offers[0].program.app:
+            return int(WHOLE * min(idle, max(self._ledger.machine.cores - 1, idle / 2)))
+        return int(spot.takes.get(self._ledger.pools.cores, 0) * idle / spot.width)
 
     def _deal(
         self,
@@ -124,13 +128,14 @@ class Fetcher:
     ) -> None:
         waits = {appetite: _wait_s(now, appetite.account, resource) for appetite in appetites}
         in_time = [appetite for appetite in appetites if waits[appetite] <= appetite.dry_s]
-        regular = [appetite for appetite in in_time if appetite.account.project.share > 0]
+        regular = [appetite for appetite in in_time if not appetite.backup]
         coming = any(
             appetite.most and appetite.wants[SOON].tasks and waits[appetite] <= max(appetite.dry_s, SLOW_CALL_S)
             for appetite in appetites
-            if appetite.account.project.share > 0
+            if not appetite.backup
         )
-        soon = _share_out(now, regular if coming else in_time, SOON, queued)
+        backups = [] if coming else self._backups(now, outlook, in_time, list(orders))
+        soon = _share_out(now, regular + backups, SOON, queued)
         least = _share_out(
             now, [each for each in regular if each.due > each.safe or _worth_a_call(each)], LEAST, queued
         )
@@ -150,13 +155,21 @@ class Fetcher:
                 order.reasons[resource] = r.Asking(tasks, ask.instances)
                 order.pressing |= pressing
 
+    def _backups(self, now: float, outlook: Outlook, able: list[Appetite], accounts: list[Account]) -> list[Appetite]:
+        """Those that may be asked. A call under way may bring work, and a mere guess does not show a device idling."""
+        if any(each.call and now < each.call.at + SLOW_CALL_S and each.project.share > 0 for each in accounts):
+            return []
+        here = [(program, backlog) for program, backlog in outlook.backlogs.items() if backlog.tasks]
+        sure = all(program.estimates.lessons and not backlog.waiting for program, backlog in here)
+        return [appetite for appetite in able if appetite.backup and (sure or appetite.idle)]
+
     def _is_owed(self, now: float, appetite: Appetite, outlook: Outlook) -> bool:
         """To begin a turn takes a greater debt than to go on with one."""
         account = appetite.account
         turn_s = appetite.cramped * appetite.task_s + self._ledger.preferences.time_slice_s * appetite.width
         own = account.level(now, 0.0 if appetite.tasks else 2 * turn_s * appetite.weight)
         rivals = {program.account for program, backlog in outlook.backlogs.items() if backlog.work_s} - {account}
-        return account.project.share > 0 and any(rival.level(now) > own for rival in rivals)
+        return not appetite.backup and any(rival.level(now) > own for rival in rivals)
 
     def _ordered(self, appetite: Appetite) -> int:
         """The tasks that a call on the user's order asks for, whoever's turn it is."""
@@ -171,7 +184,9 @@ class Fetcher:
 def _wait_s(now: float, account: Account, resource: Resource) -> float:
     """Until work from the project can be counted on."""
     if call := account.call:
-        return float("inf") if now >= call.at + SLOW_CALL_S else 0.0 if resource in call.asks else SLOW_CALL_S
+        if now >= call.at + SLOW_CALL_S:
+            return float("inf") if account.failures else 2 * (now - call.at)
+        return 0.0 if resource in call.asks else SLOW_CALL_S
     if now >= account.not_before:
         return 0.0
     return float("inf") if account.failures else account.not_before - now
@@ -214,8 +229,8 @@ def _why_not(now: float, appetite: Appetite, resource: Resource, tasks: int) -> 
         return appetite.limit
     if unreachable := account.unreachable(now):
         return unreachable
-    if account.project.share <= 0:
-        return r.Backup()
+    if appetite.backup:
+        return r.Backup() if account.project.share <= 0 else r.FeedsGpus()
     return appetite.limit if tasks else r.NotItsTurn()
 
 

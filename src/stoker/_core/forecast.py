@@ -137,6 +137,7 @@ class Forecaster:
         if self._ledger.runs_alone(entry):  # the tasks of other resources will make way for it
             demand = replace(demand, ram_bytes=max(0, min(demand.ram_bytes, free[self._ledger.pools.ram])))
         if not demand.cards:
+            demand = self._ledger.narrowed(demand, free[self._ledger.pools.cores] // WHOLE)
             return [] if entry.put_off_until(None) > soon else spots.spots(program, demand, [], self._ledger)
         shunned = self._rules.shunned(soon, entry)
         tried = {card for failure in entry.failures for card, _ in failure.cards}

@@ -20,7 +20,7 @@ from stoker._core.ledger import Ledger
 from stoker._core.outbox import Outbox
 from stoker._core.placement import Placer
 from stoker._core.planner import Planner
-from stoker._core.preemption import Preemption, at_checkpoint
+from stoker._core.preemption import Preemption
 from stoker._core.queue import Lane, Queue
 from stoker._core.roster import Roster
 from stoker._core.rules import Rules
@@ -163,9 +163,7 @@ class Host:
         run = self._ledger.runs.get(event.task)
         if not run or run.exit or not run.entry.program:
             return False
-        return self._vitals.progressed(now, run, event.progress) or (
-            self._preemption.awaits(run) and at_checkpoint(run)
-        )
+        return self._vitals.progressed(now, run, event.progress) or self._preemption.awaits(run)
 
     def _take_in(self, now: float, event: e.Event) -> None:
         ledger = self._ledger
@@ -280,6 +278,7 @@ class Host:
         for streak in streaks:
             streak.release_if_due(now)
         tasks = len(self._roster.entries)
+        self._ledger.refit(now)
         self._roster.expire(now)
         for lane in [lane for lane in self._queue.lanes.values() if lane.failures]:
             self._options(now, lane)
@@ -289,6 +288,8 @@ class Host:
         self._preemption.hold_room()
         while True:
             self._start_tasks(now)
+            if self._ledger.refit(now):
+                continue
             if not (self._preemption.act(now, weigh_shares) or planner.look_again(now)):
                 break
             weigh_shares = False

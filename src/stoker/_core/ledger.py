@@ -2,7 +2,8 @@
 
 A project's task is charged what it is likely to need, which may not be what it declared: for a GPU task the larger of
 its declared and its measured CPU, and for RAM its bound until a peak is known, but never less than it has been seen to
-use. A bound above all that there is counts as all that there is, so that the task runs, alone.
+use. A bound above all that is free counts as all that is free, so that the task runs, alone. In the same way a task
+with more threads than the GPU tasks leave cores takes those that they leave, unless the user has limited the CPUs.
 """
 
 from dataclasses import dataclass, field
@@ -16,9 +17,10 @@ from stoker._core.queue import Entry
 from stoker._model.devices import DeviceId, Machine
 from stoker._model.events import Activity, Preferences
 from stoker._model.reasons import CardTrouble, Reason
-from stoker._model.work import WHOLE, Demand, Exit, Share, TaskId, Variant, VariantId
+from stoker._model.work import WHOLE, Demand, Exit, Share, TaskId, Variant, VariantId, whole_cores
 
 KEEP_FEEDERS_S = 30.0
+WORTH_TRYING_BYTES = 1 << 30  # of free RAM, or a quarter of the bound
 GPU_YIELD = 0.2  # the part of its peak speed that a card typically delivers, where a core delivers all
 
 
@@ -98,6 +100,7 @@ class Ledger:
     pools: Pools = field(default_factory=Pools)
     feeders: Share = 0  # the CPU that GPU tasks had when one last finished
     feeders_until: float = 0.0  # for how long it is kept for the next
+    cores_left: int = 0  # by GPU tasks
 
     @property
     def cores(self) -> Share:
@@ -127,7 +130,25 @@ class Ledger:
     def demand(self, entry: Entry, variant: Variant) -> Demand:
         if not entry.program:
             return variant.demand
-        return self.likely(entry.program, entry.task.variants[0].demand, entry.cpus_seen, entry.peak_ram_bytes)
+        demand = self.likely(entry.program, entry.task.variants[0].demand, entry.cpus_seen, entry.peak_ram_bytes)
+        return self.narrowed(demand, self.cores_left)
+
+    def narrowed(self, demand: Demand, cores: int) -> Demand:
+        if 0 < cores * WHOLE < demand.cpus and not demand.cards and self.preferences.max_cpus is None:
+            return replace(demand, cpus=cores * WHOLE)
+        return demand
+
+    def refit(self, now: float) -> bool:
+        """Follow a change in the cores that GPU tasks leave. Returns whether it may matter to some task."""
+        left = whole_cores(max(0, self.cores - self.by_gpu_tasks.cpus - self.kept_for_gpus(now).cpus))
+        before, self.cores_left = self.cores_left, left
+        fewest = max(1, min(before, left)) * WHOLE
+        if before == left or all(program.variant.demand.cpus <= fewest for program in self.programs.values()):
+            return False
+        for run in self.runs.values():
+            if run.entry.program and run.variant.demand.cpus > fewest:
+                self.recharge(now, run)
+        return True
 
     def likely(self, program: Program, declared: Demand, cpus_seen: Share | None = None, seen_bytes: int = 0) -> Demand:
         cpus = 0 if program.light else min(declared.cpus, self.cores)
@@ -135,12 +156,20 @@ class Ledger:
             measured = program.estimates.cpus if cpus_seen is None else cpus_seen
             cpus = max(declared.cpus, min(measured, self.pools.cpus.limit))
         ram_bytes = program.estimates.ram_bytes(declared.ram_bytes)
-        if ram_bytes >= self.pools.ram.limit:
+        if ram_bytes and self._needs_all_ram(program, ram_bytes):
             ram_bytes = self.ram_room_bytes
         return replace(declared, cpus=cpus, ram_bytes=max(ram_bytes, min(seen_bytes, self.ram_ceiling_bytes)))
 
     def runs_alone(self, entry: Entry) -> bool:
-        return entry.owner.estimates.ram_bytes(entry.task.variants[0].demand.ram_bytes) >= self.pools.ram.limit
+        program = entry.owner
+        return self._needs_all_ram(program, program.estimates.ram_bytes(entry.task.variants[0].demand.ram_bytes))
+
+    def _needs_all_ram(self, program: Program, ram_bytes: int) -> bool:
+        """A peak that has been seen waits for other programs to make room. A mere bound does not."""
+        room = self.ram_room_bytes
+        if ram_bytes >= self.pools.ram.limit or ram_bytes <= room:
+            return ram_bytes >= self.pools.ram.limit
+        return room >= min(ram_bytes // 4, WORTH_TRYING_BYTES) and not program.estimates.ram_bytes(0)
 
     def weight(self, card: Card) -> float:
         return GPU_YIELD * card.peak_flops

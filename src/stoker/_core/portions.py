@@ -36,6 +36,7 @@ class Offer:
     run_s: float = 0.0  # of a typical one
     server_s: float = 0.0  # its work, as the server sees it
     devices: float = 0.0  # the most that it can use at once
+    narrowed: bool = False  # its tasks have more threads than there are cores for them
 
     @property
     def work_s(self) -> float:
@@ -60,6 +61,10 @@ class Appetite:
     server_s: float = 0.0  # the same as the server sees it; 0 if it has sent none yet
     width: float = 1.0
     weight: float = 0.0  # of a whole device
+
+    @property
+    def backup(self) -> bool:
+        return self.account.project.share <= 0 or all(offer.narrowed for offer in self.offers)
 
     @property
     def at_once(self) -> int:

@@ -62,11 +62,14 @@ class Preemption:
         self._claims: dict[Resource, Claim] = {}
         self._calm_until: dict[Resource, float] = {}  # after several tasks have made way for a share
         self._crowded_at: float | None = None  # since when there have been more tasks than cores
+        self._thwarted = False  # a task that cannot wait has found none to make way for it
 
     def awaits(self, run: Run) -> bool:
-        """Whether a checkpoint of this task is news."""
+        """Whether the progress that this task has just told is news."""
+        if self._thwarted or not (self._claims or self._crowded_at is not None):
+            return self._thwarted
         crowded = self._crowded_at is not None and not run.epochs
-        return crowded or any(run in claim.victims for claim in self._claims.values())
+        return at_checkpoint(run) and (crowded or any(run in claim.victims for claim in self._claims.values()))
 
     def wake_at(self, now: float) -> float | None:
         times = [at for claim in self._claims.values() for at in (claim.force_at, claim.lapse_at)]
@@ -196,7 +199,7 @@ class Preemption:
             for lane in self._queue.lanes.values()
             if lane.head.program and now >= lane.claim_after and (weigh_shares or self._cannot_wait(lane))
         ]
-        made = False
+        made = self._thwarted = False
         for lane in sorted(lanes, key=lambda lane: rank(now, lane.head, self._ledger, first=False)):
             resource = lane.head.owner.resource
             if resource in self._claims or self._rules.barred(now, lane.head):
@@ -204,6 +207,8 @@ class Preemption:
             claim = self._for_card(now, lane) or self._for_deadline(now, lane)
             if claim := claim or (self._for_share(now, lane) if weigh_shares else None):
                 self._claims[resource], made = claim, True
+            else:
+                self._thwarted |= self._cannot_wait(lane)
         return made
 
     def _cannot_wait(self, lane: Lane) -> bool:

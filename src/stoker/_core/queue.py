@@ -105,6 +105,7 @@ class Lane:
     pressing: int = 0  # how many of its tasks must start without waiting for room, or some will be late
     late_by: float = 0.0  # the first deadline that would be missed
     claim_after: float = 0.0
+    too_wide_at: float | None = None  # since when the user's limit on CPUs has had no room for its tasks
 
     @property
     def head(self) -> Entry:

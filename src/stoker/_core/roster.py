@@ -1,7 +1,8 @@
 """The projects and tasks that are here: how they come, change and go.
 
 A waiting task is given up at its deadline if it has not been started, or if no card that could run it is left.
-One that was started is kept for a week more, since a late result is often still accepted.
+One that was started is kept for a week more, since a late result is often still accepted. A multi-threaded task
+that the user's limit on CPUs leaves no room for is given back after an hour, so that another machine can have it.
 """
 
 from stoker._core import fit
@@ -11,14 +12,15 @@ from stoker._core.estimates import Estimates, Place
 from stoker._core.ledger import Ledger
 from stoker._core.outbox import Outbox
 from stoker._core.program import Program
-from stoker._core.queue import Entry, Queue
+from stoker._core.queue import Entry, Lane, Queue
 from stoker._core.supervision import Supervisor
 from stoker._model import reasons as r
 from stoker._model.commands import TaskFailed
 from stoker._model.events import ProjectChanged
-from stoker._model.work import ProjectId, Task, TaskId, Variant, VariantId
+from stoker._model.work import WHOLE, ProjectId, Task, TaskId, Variant, VariantId
 
 FAR_PAST_S = 7 * 86400.0
+TOO_WIDE_S = 3600.0
 
 
 class Roster:
@@ -95,6 +97,10 @@ class Roster:
         """Give up the waiting tasks that are too late. Returns when the next may be."""
         times = []
         for lane in list(self._queue.lanes.values()):
+            if self._ledger.preferences.max_cpus is None:
+                lane.too_wide_at = None
+            elif (at := self._give_back_if_too_wide(now, lane)) is not None:
+                times.append(at)
             while lane.entries and lane.head.program and not lane.key.parked:
                 entry = lane.head
                 no_card = now >= entry.deadline and self._has_no_card(entry)
@@ -105,6 +111,21 @@ class Roster:
                 self._queue.remove(entry)
                 self.fail(entry, r.MissedDeadline(entry.started, no_card))
         return min(times, default=None)
+
+    def _give_back_if_too_wide(self, now: float, lane: Lane) -> float | None:
+        """Returns when it will."""
+        ledger, demand = self._ledger, lane.key.variants[0].demand
+        limit = max(ledger.pools.cpus.limit, ledger.preferences.cpu_ceiling or 0)
+        free = max(0, limit - ledger.by_gpu_tasks.cpus - ledger.kept_for_gpus(now).cpus)
+        if demand.cards or demand.cpus <= max(free, WHOLE) or lane.key.started or not lane.head.program:
+            lane.too_wide_at = None
+            return None
+        lane.too_wide_at = now if lane.too_wide_at is None else lane.too_wide_at
+        if now < lane.too_wide_at + TOO_WIDE_S:
+            return lane.too_wide_at + TOO_WIDE_S
+        while lane.entries:
+            self.fail(self._queue.take(lane), r.NeedsCpus(demand.cpus, free, limit, limited=True))
+        return None
 
     def _has_no_card(self, entry: Entry) -> bool:
         demand, ledger = entry.task.variants[0].demand, self._ledger

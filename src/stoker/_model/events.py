@@ -31,6 +31,7 @@ class Preferences(Struct, frozen=True):
     ignored: frozenset[DeviceId] = frozenset()  # cards that the user keeps out of use
     card_temperatures_c: dict[DeviceId, int] = {}  # in place of max_temperature_c
     ram_ceiling_bytes: int | None = None  # the most that max_ram_bytes gets, if it varies; a task below it only waits
+    cpu_ceiling: Share | None = None  # the same for max_cpus
 
 
 class Cause(StrEnum):

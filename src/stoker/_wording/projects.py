@@ -85,7 +85,7 @@ def _about_task(reason: r.Reason, names: Names) -> str | None:
         case r.OverLimit():
             return f"it made way, as the running tasks need more than {_LIMITS[reason.of]}"
         case r.Silent():
-            return f"it has shown no sign of life for {text.duration(reason.seconds)}"
+            return f"it is not responding, and has shown no sign of life for {text.duration(reason.seconds)}"
         case r.StandsStill():
             return f"it has made no progress and used no CPU for {text.duration(reason.seconds)}"
     return None
