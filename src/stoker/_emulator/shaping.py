@@ -1,0 +1,93 @@
+"""A scenario put in the core's terms, by the code that does so for a real client."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stoker._client.context import Context
+from stoker._client.datadir import DataDir
+from stoker._client.host import HostFacts
+from stoker._client.log import Log
+from stoker._client.state import Project as ClientProject
+from stoker._client.state import State
+from stoker._client.work.shaping import Shaper
+from stoker._emulator.scenario import DAY_S, Project, Scenario
+from stoker._model import projects as p
+from stoker._model.events import Preferences
+from stoker._model.work import WHOLE, Task, TaskId
+from stoker._settings.records import Declared
+from stoker._wire.records import (
+    Account,
+    AppVersion,
+    ProjectFacts,
+    Result,
+    ResultState,
+    Workunit,
+    name_of,
+    resource_of,
+)
+
+
+class Shapes:
+    def __init__(self, scenario: Scenario, scratch: Path) -> None:
+        """The client's store is made in `scratch`, and stays empty."""
+        self._scenario = scenario
+        folder, devices = DataDir(scratch), [card.device for card in scenario.cards]
+        declared = [Declared(type=device.kind, count=1) for device in devices if device.declared]
+        options = replace(scenario.options, ncpus=scenario.cores, declared=[*declared, *scenario.options.declared])
+        context = self._context = Context(folder, State(folder), Log(lambda message: None), options, scenario.prefs)
+        context.state.close()
+        context.state.identity.p_fpops = scenario.core_flops
+        context.numbers.update(devices, options.declared)
+        self._shaper = Shaper(context, HostFacts(context))
+        self._projects = {project.name: self._attach(project) for project in scenario.projects}
+
+    def preferences(self) -> Preferences:
+        """Those for a machine that nobody is using. Pauses are a matter of the scenario's uptimes."""
+        context, scenario = self._context, self._scenario
+        options, prefs = context.options, context.prefs.when_idle()
+        ignored = [card.id for name in options.ignored for card in context.numbers.matching(name)]
+        ignored += [card.device.id for card in scenario.cards if options.no_gpus and not card.device.declared]
+        cores = max(1, int(scenario.cores * prefs.max_ncpus_pct / 100 + 1e-6))
+        return Preferences(
+            max_cpus=cores * WHOLE if 0 < prefs.max_ncpus_pct < 100 else None,
+            least_buffer_s=prefs.work_buf_min_days * DAY_S,
+            extra_buffer_s=prefs.work_buf_additional_days * DAY_S,
+            time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
+            keep_in_memory=prefs.leave_apps_in_memory,
+            minimal_work=options.fetch_minimal_work,
+            ignored=frozenset(ignored),
+        )
+
+    def project(self, project: Project, *, answered: bool) -> p.Project:
+        """A server's reply says which resources it has no app for."""
+        own = self._projects[project.name]
+        served = {resource(version) for version in own.versions.values()}
+        here = dict.fromkeys([p.CPU, *(card.device.kind for card in self._scenario.cards)])
+        own.facts.no_rsc_apps = [name_of(kind) for kind in here if answered and kind not in served]
+        return self._shaper.project(own)
+
+    def task(self, task: TaskId, project: Project, version: AppVersion, said_flop: float, deadline: float) -> Task:
+        own = self._projects[project.name]
+        own.workunits[""] = Workunit(name="", app_name=version.app_name, rsc_fpops_est=said_flop)
+        result = Result(
+            name=task,
+            wu_name="",
+            platform=version.platform,
+            version_num=version.version_num,
+            plan_class=version.plan_class,
+            state=ResultState.READY,
+            report_deadline=deadline,
+        )
+        return self._shaper.task(task, own, result)
+
+    def _attach(self, project: Project) -> ClientProject:
+        facts = ProjectFacts(master_url=project.url, project_name=project.name, resource_share=project.share)
+        own = self._context.state.add_project(Account(master_url=project.url, authenticator=""), facts)
+        own.save(*(version for app in project.apps for version in app.versions))
+        own.config = project.config
+        return own
+
+
+def resource(version: AppVersion) -> p.Resource:
+    return resource_of(version.coproc.type) if version.coproc else p.CPU
