@@ -94,15 +94,15 @@ class Site:
                 raise StateError(f"The project in {self.layout.root} is being moved. Try again afterwards.") from None
             except OSError as error:
                 raise StateError(f"Cannot use {self.layout.root}: {error.strerror}.") from error
-            if not install and (now := _remembered(self.layout)) != _Places(self.database_url, self.files_url):
-                self._check_not_moved(now)
+            self._check_not_moved()
             db = undo.enter_context(self.database(create=install))
             self._bring_up_to_date(db, install)
             db.on_close.push(held.pop_all())
             undo.pop_all()
         return db
 
-    def _check_not_moved(self, now: _Places) -> None:
+    def _check_not_moved(self) -> None:
+        now = _remembered(self.layout)
         if (bool(now.db), bool(now.files)) != (bool(self.database_url), bool(self.files_url)):
             raise StateError(f"The project in {self.layout.root} has just been moved. Run the same command again.")
 

@@ -30,7 +30,7 @@ class Sqlite(Database):
         try:
             self.execute("PRAGMA synchronous = FULL")
             self.execute("PRAGMA foreign_keys = ON")
-            if create and not self.tables():
+            if create and not self.tables() and self.read_format() == (0, 0):
                 self.use_log()
         except StateError:
             self.close()
