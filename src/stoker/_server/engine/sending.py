@@ -33,8 +33,8 @@ _NEAR_THE_END = 1000  # jobs; from here on a batch's results are reported at onc
 _LATELY_S = 3600.0
 _NO_INPUT = "its input file is no longer stored; submit the batch again, with a retry of its failed jobs"
 _NONE_FOR_THIS_HOST = (
-    "{}: the jobs that wait need a copy from another account, or have failed on this computer and are kept for others"
-    f" for {RETRY_PAUSE_S / 60:g} minutes"
+    "{}: the jobs that wait need a copy from another account, have just been taken, or have failed on this computer"
+    f" and are kept for others for {RETRY_PAUSE_S / 60:g} minutes"
 )
 
 

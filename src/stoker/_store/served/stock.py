@@ -11,31 +11,31 @@ from msgspec import Struct
 
 from stoker._dispatch import Speed
 from stoker._model.batch import Work
-from stoker._store.database import Database
+from stoker._store.database import Database, Row
 from stoker._store.served.records import as_json
 from stoker._store.served.tasks import Parcel, Terms
 
 RETRY_PAUSE_S = 120.0
 
 _COUNTED = 32  # beyond these, the number of waiting jobs is reckoned from their places in the batch
-_WAITING = "FROM job WHERE batch = batch.id AND state = 'waiting' AND number > 0"
-_WANTED = "FROM job WHERE batch = batch.id AND wanted > 0"
+# Each is in the order of its index, or PostgreSQL might read the table in the hope of an early match.
+_WAITING = "SELECT number FROM job WHERE batch = batch.id AND state = 'waiting' AND number > 0 ORDER BY number"
+_WANTED = "SELECT id FROM job WHERE batch = batch.id AND wanted > 0 ORDER BY holder, id"
 _STOCK = f"""
     SELECT id, batch.release, priority, input_bytes, body,
         coalesce(
-            {_COUNTED + 1} + (SELECT max(number) {_WAITING})
-                - (SELECT number {_WAITING} ORDER BY number LIMIT 1 OFFSET {_COUNTED}),
-            (SELECT count(*) {_WAITING})
+            {_COUNTED + 1} + ({_WAITING} DESC LIMIT 1) - ({_WAITING} LIMIT 1 OFFSET {_COUNTED}),
+            (SELECT count(*) FROM ({_WAITING} LIMIT {_COUNTED}) AS few)
         ),
-        (SELECT count(*) FROM (SELECT 1 {_WANTED} LIMIT 256) AS copies)
+        (SELECT count(*) FROM ({_WANTED} LIMIT 256) AS copies)
     FROM batch LEFT JOIN speed ON speed.release = batch.release
-    WHERE (EXISTS (SELECT 1 {_WAITING}) OR EXISTS (SELECT 1 {_WANTED})) AND served_spec = spec
+    WHERE coalesce(({_WAITING} LIMIT 1), ({_WANTED} LIMIT 1)) IS NOT NULL AND served_spec = spec
 """
 # The values are ?1 the batch, ?2 its release, ?3 the host, ?4 its account, ?5 when the pause began, ?6 the limit.
 _FAILED_ON = "tried.job = job.id AND tried.outcome IN ('failed', 'excused')"
 _PICK = f"""
-    SELECT id, name, work, (SELECT md5 FROM input WHERE job = job.id), wanted,
-        EXISTS (SELECT 1 FROM attempt WHERE job = job.id)
+    SELECT id, name, work, (SELECT md5 FROM input WHERE job = job.id),
+        CASE state WHEN 'running' THEN wanted ELSE 0 END, EXISTS (SELECT 1 FROM attempt WHERE job = job.id)
     FROM job WHERE batch = ?1 AND {{offered}}
     AND EXISTS (SELECT 1 FROM batch WHERE id = ?1 AND release = ?2 AND served_spec = spec)
     AND NOT EXISTS (
@@ -86,20 +86,24 @@ def stocks(db: Database) -> list[Stock]:
 
 
 def pick(db: Database, now: float, stock: Stock, taker: Taker, limit: int) -> list[Pick]:
-    """Jobs that the host may have, held until the transaction ends. Those that others wait for come first."""
+    """Jobs that the host may have, held until the transaction ends. Those that want another copy come first.
+
+    Rows that others hold are passed over, unless there are no others: a job may be held only to be tidied.
+    """
     picks: list[Pick] = []
-    for query in (*(_PICK_COPIES if stock.copies else ()), _PICK_WAITING):
-        if len(picks) < limit:
-            values = (stock.batch, stock.release, taker.host, taker.account, now - RETRY_PAUSE_S, limit - len(picks))
-            picks += [
-                Pick(
-                    Parcel(job, name, msgspec.json.decode(work, type=Work), md5),
-                    wanted if query != _PICK_WAITING else 0,
-                    bool(tried),
-                )
-                for job, name, work, md5, wanted, tried in db.execute(query + db.skip_locked, values)
-            ]
+    for locking in dict.fromkeys((db.skip_locked, db.for_update)):
+        for query in (*(_PICK_COPIES if stock.copies else ()), _PICK_WAITING):
+            if (room := limit - len(picks)) > 0:
+                values = (stock.batch, stock.release, taker.host, taker.account, now - RETRY_PAUSE_S, room)
+                picks += map(_pick, db.execute(query + locking, values))
+        if picks:
+            break
     return picks
+
+
+def _pick(row: Row) -> Pick:
+    job, name, work, md5, wanted, tried = row
+    return Pick(Parcel(job, name, msgspec.json.decode(work, type=Work), md5), wanted, bool(tried))
 
 
 def claim(db: Database, chosen: Pick, taker: Taker, quorum: int) -> None:
