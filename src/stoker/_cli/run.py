@@ -50,8 +50,8 @@ class TakesCommand(Command):
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            if not ctx.meta["has_command"] and not error.possibilities:
-                ctx.fail(f"{error.message} If it belongs to your command, put -- before the command.")
+            if not ctx.meta["has_command"]:
+                ctx.fail(f"{error.format_message()} If it belongs to your command, put -- before the command.")
             raise
 
 
