@@ -1,10 +1,15 @@
 """The life of tasks and files under the real `stoker client`."""
 
+import contextlib
 import gzip
 import re
+import time
 
 import pytest
 
+from stoker._client.datadir import DataDir
+from stoker._client.state import State
+from stoker._model.projects import Backoff, Standing
 from tests.doubles.project import ALWAYS, Answer, File, Output, cut_short, edited, endless, wrong_bytes
 from tests.doubles.project.markup import element
 from tests.support.command import alive, eventually
@@ -26,6 +31,9 @@ def test_a_new_user_attaches_and_the_client_exits_when_all_is_reported(volunteer
     assert [path.name for path in volunteer.project_dir(project).iterdir()] == ["probe_100_cpu"]
     assert not list(volunteer.dir.glob("slots/*/*"))
     assert len(next(volunteer.dir.glob("job_log_*.txt")).read_text().splitlines()) == 3
+    with contextlib.closing(State(DataDir(volunteer.dir))) as state:
+        state.find(project.url).save(Standing(backoffs={"cpu": Backoff(time.time() + 86400, 86400)}))
+        state.commit()
     volunteer.start(flags=flags, wait=False).ends()  # a service gives the same flags each time
     assert len(project.hosts) == 1
 

@@ -64,6 +64,8 @@ class Client:
             await self.host.benchmark()
         for project in context.state.projects.values():
             self.config.read_project(project, self.host.platforms[0])
+            if context.options.exit_when_idle:  # or it would sit for hours before it could ask, and then exit
+                project.save(replace(project.standing, backoffs={}))
         self.config.check_exclusions()
         self.narrator.introduce(self.host.cores)
         self.look()
