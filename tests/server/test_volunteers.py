@@ -78,6 +78,7 @@ def test_a_volunteer_makes_an_account_attaches_and_works_and_then_gets_a_new_bat
     [host] = stoker.json("status")["hosts"]
     assert (host["account_name"], host["cores"], host["tasks"]) == ("Ada", 2, 0)
     assert host["credit"] > 0
+    scientist.server.says("Batch squares: ")
     assert key not in scientist.server.output
 
     scientist.submit(SQUARES.replace("squares", "more").replace("2, 3", "4"))

@@ -156,6 +156,11 @@ def test_what_cannot_be_a_public_url(text):
         public_url(text)
 
 
+def test_a_name_that_stock_clients_would_lose_makes_no_project(stoker):
+    assert "stock clients lose a name with <" in stoker("server", "--name", "a<b", status=2)
+    assert not list(stoker.folder.iterdir())
+
+
 def test_the_account_commands(stoker, serve):
     served, where = serve(accounts=Admission.INVITE), ("--dir", "project")
 

@@ -4,13 +4,16 @@ import hashlib
 import logging
 import random
 
+import psutil
 import pytest
 
+from stoker._server import address
 from stoker._server.engine import LARGEST_REQUEST_BYTES
 from stoker._server.web import routes, scheduler
 from stoker._store import Layout, Site
 from stoker._wire.reply import read_reply
 from stoker._wire.urls import scheduler_urls
+from tests.support.command import eventually
 
 DATA = random.Random(1).randbytes(1_500_000)
 SHA256 = hashlib.sha256(DATA).hexdigest()
@@ -74,6 +77,22 @@ def test_a_peer_that_stalls_is_dropped(serve, monkeypatch, sent):
         peer.sendall(sent)
         while peer.recv(4096):  # a time-out fails the test
             pass
+
+
+def test_a_peer_that_stops_reading_is_dropped(serve, monkeypatch, tmp_path):
+    monkeypatch.setattr(address, "_DEAF_PEER_S", 1)
+    served = serve()
+    (source := tmp_path / "source").write_bytes(DATA * 10)
+    served.site.blobs.put(f"in/{SHA256}", source)
+    with served.connect() as peer:
+        peer.sendall(f"GET /download/{SHA256}/x HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+        assert peer.recv(12) == b"HTTP/1.1 200"
+
+        def is_served():
+            return peer.getsockname() in [each.raddr for each in psutil.Process().net_connections()]
+
+        assert is_served()
+        eventually(lambda: not is_served(), "the server to hang up")
 
 
 def test_no_secret_reaches_the_log(served, caplog):

@@ -13,7 +13,8 @@ _MOST_ROWS = 20
 def say_server(status: Status) -> None:
     if status.server is None:
         return
-    running = f"The server is running at {status.server.url}" if status.server.running else "No server is running"
+    doing = f"running at {status.server.url}" if status.server.url else "starting"
+    running = f"The server is {doing}" if status.server.running else "No server is running"
     say(f"{running}. {text.count(status.server.hosts, 'host')} so far.")
     if not status.hosts:
         return

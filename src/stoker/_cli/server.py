@@ -34,6 +34,12 @@ def read_name(text: str) -> str:
     return text.strip()
 
 
+def _project_name(text: str) -> str:
+    if "<" in text or ">" in text:
+        raise ValueError("stock clients lose a name with < or > in it")
+    return read_name(text)
+
+
 def _path(text: str) -> str:
     return text and os.path.abspath(text)
 
@@ -44,11 +50,11 @@ def _path(text: str) -> str:
     "stoker server --dir project --url https://example.org/search/ --behind-proxy --name 'Drift search'",
 )
 @dir_option
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="0 is any free one.  [default: 8000]")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="8000 by default; 0 is any free one.")
 @click.option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 is everywhere.  [default: 127.0.0.1]")
 @click.option("--url", metavar="URL", callback=read_with(_url), help="The address that volunteers use.")
 @click.option("--no-url-check", is_flag=True, help="Start without testing that the URL leads here. Not remembered.")
-@click.option("--name", metavar="TEXT", callback=read_with(read_name), help="The project's name, as volunteers see it.")
+@click.option("--name", metavar="TEXT", callback=read_with(_project_name), help="The name that volunteers see.")
 @click.option(
     "--accounts",
     type=click.Choice(["open", "invite", "closed"]),
@@ -56,7 +62,7 @@ def _path(text: str) -> str:
 )
 @click.option("--tls-cert", metavar="FILE", callback=read_with(_path), help="Serve HTTPS with this PEM chain.")
 @click.option("--tls-key", metavar="FILE", callback=read_with(_path), help="Its private key.")
-@click.option("--behind-proxy/--no-proxy", default=None, help="Take callers' addresses from X-Forwarded-For.")
+@click.option("--behind-proxy/--not-behind-proxy", default=None, help="Take callers' addresses from X-Forwarded-For.")
 @click.option("--db", metavar="URL", help="A postgresql:// database.  [default: SQLite in --dir]")
 @click.option("--files", metavar="URL", help="An s3:// bucket.  [default: a folder in --dir]")
 @click.option("--json", "as_json", is_flag=True, help="Write the log as JSON lines.")

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import logging
 import signal
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import NamedTuple
 
@@ -12,8 +14,12 @@ from stoker._server.engine import Engine
 from stoker._server.settings import Admission, Settings, remember
 from stoker._server.web import Front, answering
 from stoker._store import Database, Site, Store, accounts, ensure_setting, get_setting, set_setting
+from stoker._wording.text import count
 
 _DEFAULT_NAME = "stoker"
+_TALLY_EVERY_S = 10
+
+log = logging.getLogger("stoker.server")
 
 
 class Server(NamedTuple):
@@ -71,6 +77,7 @@ async def _run(site: Site, settings: Settings, check_url: bool, greet: Callable[
         if site.database_url:
             await stack.enter_async_context(_meanwhile(presence.keep_mark(server.store)))
         greet(greeting)
+        await stack.enter_async_context(_meanwhile(_tally(server)))
         either: list[asyncio.Future[signal.Signals] | asyncio.Future[None]] = [stop, server.work]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     return stop.result()
@@ -83,6 +90,20 @@ def _settle(site: Site, db: Database, settings: Settings, server: Server) -> Gre
     code = accounts.standing_code(db) if server.admission is Admission.INVITE else None
     has_peers = bool(site.database_url) and presence.is_served(site.layout, db)
     return Greeting(server, code, None if earlier == server.url else earlier, has_peers)
+
+
+async def _tally(server: Server) -> None:
+    """One line now and then, however many jobs there are."""
+    accepted = Counter[int]()
+    server.engine.accepted.append(lambda batch, _: accepted.update([batch]))
+    while True:
+        await asyncio.sleep(_TALLY_EVERY_S)
+        if accepted:
+            with contextlib.suppress(StateError):
+                batches = await server.store.read(lambda db: db.execute("SELECT id, name FROM batch").fetchall())
+                for batch, name in batches:
+                    if jobs := accepted.pop(batch, 0):
+                        log.info("Batch %s: %s accepted", name, count(jobs, "more job"))
 
 
 def _unreachable(settings: Settings, server: Server, fault: str) -> str:

@@ -17,7 +17,7 @@ _VERBATIM = VERBATIM | {"msg_from_host", "code_sign_key"}
 _MOST_TAGS = 200_000
 _TRICKLE_HEAD = re.compile(r"\s*+<(result_name|time|variety)>([^<]*+)</\1>[ \t\r]*+\n?")
 _WRAPPING = re.compile(
-    r"</?(?:message|stderr_txt)>\n?|<!\[CDATA\[|]]>|<core_client_version>[^<]*+</core_client_version>"
+    r"<message>\n?|</message>|</?stderr_txt>\n?|<!\[CDATA\[|]]>|<core_client_version>[^<]*+</core_client_version>"
 )
 
 
