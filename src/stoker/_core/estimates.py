@@ -41,7 +41,11 @@ class Estimates:
 
     @property
     def cpus(self) -> Share:
-        return max((lesson.cpus or 0 for lesson in self.lessons.values()), default=0) if self.lessons else 0
+        most = 0
+        for lesson in self.lessons.values():
+            if lesson.cpus and lesson.cpus > most:
+                most = lesson.cpus
+        return most
 
     def tested(self, place: Place) -> bool:
         return place[:2] in self.lessons
@@ -83,12 +87,12 @@ class Estimates:
 
     def ram_bytes(self, bound_bytes: int) -> int:
         """The bound until a peak is known. A job with a higher bound is taken to need that much more."""
-        peaks = [
-            int(lesson.peak_ram_bytes * max(1.0, bound_bytes / (lesson.ram_bound_bytes or bound_bytes or 1)))
-            for lesson in self.lessons.values()
-            if lesson.peak_ram_bytes
-        ]
-        return max(peaks, default=bound_bytes)
+        most = 0
+        for lesson in self.lessons.values():
+            if lesson.peak_ram_bytes:
+                scale = max(1.0, bound_bytes / (lesson.ram_bound_bytes or bound_bytes or 1))
+                most = max(most, int(lesson.peak_ram_bytes * scale))
+        return most or bound_bytes
 
     def learn(self, result: Lesson) -> Lesson:
         """Add the lesson of one task to those before."""

@@ -27,6 +27,7 @@ from stoker._model.work import WHOLE
 
 SLOW_CALL_S = 10.0  # for this long, even idle devices are kept for a project that is being called
 HANDFULS = 16
+TOP_UPS = 8  # a gap that is less than this part of the extra buffer is left for later
 SOON, LEAST, WHOLE_BUFFER = range(3)
 
 
@@ -51,13 +52,14 @@ class Fetcher:
         self._ledger = ledger
         self._appetites = appetites
         self.low_in_s = float("inf")  # until some device has less than the least buffer
+        self.short = False  # one has less now
 
     def orders(self, now: float, accounts: list[Account], outlooks: dict[Resource, Outlook]) -> dict[Account, Order]:
         """Also records on each account why it is not being asked."""
         orders = {account: Order() for account in accounts}
         ahead = horizons(self._ledger.preferences)
         queued = self._queued_flop(accounts, outlooks)
-        self.low_in_s = float("inf")
+        self.low_in_s, self.short = float("inf"), False
         feeders = 0
         for account in accounts:
             account.fetch = {}
@@ -74,6 +76,7 @@ class Fetcher:
             self._deal(now, resource, outlook, appetites, queued, orders)
             lows = [appetite.dry_s - ahead[tier] for appetite in appetites for tier in (SOON, LEAST)]
             self.low_in_s = min([self.low_in_s, *(low for low in lows if low > 0)])
+            self.short |= any(low <= 0 for low in lows)
             if resource != CPU:
                 feeders += max((self._feeders(now, resource, appetite) for appetite in appetites), default=0)
         return orders
@@ -139,7 +142,9 @@ class Fetcher:
         least = _share_out(
             now, [each for each in regular if each.due > each.safe or _worth_a_call(each)], LEAST, queued
         )
-        whole = _share_out(now, regular, WHOLE_BUFFER, queued)
+        preferences = self._ledger.preferences
+        top_up_s = horizons(preferences)[-1] - preferences.extra_buffer_s / TOP_UPS
+        whole = _share_out(now, [each for each in regular if each.dry_s <= top_up_s], WHOLE_BUFFER, queued)
         for appetite in appetites:
             account, order = appetite.account, orders[appetite.account]
             tasks = max(parts.get(appetite, 0) for parts in (soon, least, whole))
@@ -199,8 +204,10 @@ def _worth_a_call(appetite: Appetite) -> bool:
 
 def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Account, float]) -> dict[Appetite, int]:
     appetites = [appetite for appetite in appetites if appetite.wants[tier].tasks and (appetite.most or appetite.due)]
-    work_s = max((appetite.wants[tier].work_s for appetite in appetites), default=0.0)
-    devices = max((appetite.wants[tier].devices for appetite in appetites), default=0.0)
+    if not appetites:
+        return {}
+    work_s = max(appetite.wants[tier].work_s for appetite in appetites)
+    devices = max(appetite.wants[tier].devices for appetite in appetites)
     parts: dict[Appetite, int] = {}
 
     def bid(number: int) -> tuple[tuple[bool, float], int, int]:

@@ -57,6 +57,7 @@ class Outlook:
     due: dict[int, float] = field(default_factory=dict)  # work by deadline, in steps
     running: list[tuple[float, float, float]] = field(default_factory=list)  # each one's deadline, end and width
     late_s: float = 0.0  # the work of tasks that would be late
+    spare_s: float = float("inf")  # until some task is at risk
     backlogs: dict[Program, Backlog] = field(default_factory=dict)
 
     @property
@@ -180,7 +181,8 @@ class _Play:
         step = int((entry.deadline - self._now) // DUE_STEP_S)
         outlook.due[step] = outlook.due.get(step, 0.0) + work_s
         entry.rank = entry.deadline - seconds * self._lead
-        entry.urgent = seconds * RISK + outlook.guard_s > entry.deadline - self._now
+        spare_s = entry.deadline - self._now - seconds * RISK - self._guard_s
+        entry.urgent, outlook.spare_s = spare_s < 0, min(outlook.spare_s, spare_s)
         self._entries.append(entry)
 
     def line_up(self, lane: Lane, places: list[spots.Spot], ledger: Ledger) -> None:
@@ -290,7 +292,10 @@ class _Play:
             outlook.running.append((left_s, end, width))
         step = int(left_s // DUE_STEP_S)
         outlook.due[step] = outlook.due.get(step, 0.0) + work_s
-        if end * RISK + stream.blocked_s + self._guard_s > left_s:
+        spare_s = left_s - end * RISK - stream.blocked_s - self._guard_s
+        if spare_s < outlook.spare_s:
+            outlook.spare_s = spare_s
+        if spare_s < 0:
             self._risky_rank = max(self._risky_rank, entry.rank)
             if at and left_s > 0 and end * LATE + GUARD_S > left_s:
                 stream.lane.late_by = stream.lane.late_by if stream.late else entry.deadline

@@ -158,7 +158,10 @@ class Ledger:
         ram_bytes = program.estimates.ram_bytes(declared.ram_bytes)
         if ram_bytes and self._needs_all_ram(program, ram_bytes):
             ram_bytes = self.ram_room_bytes
-        return replace(declared, cpus=cpus, ram_bytes=max(ram_bytes, min(seen_bytes, self.ram_ceiling_bytes)))
+        if seen_bytes > ram_bytes:
+            ram_bytes = max(ram_bytes, min(seen_bytes, self.ram_ceiling_bytes))
+        unchanged = cpus == declared.cpus and ram_bytes == declared.ram_bytes
+        return declared if unchanged else replace(declared, cpus=cpus, ram_bytes=ram_bytes)
 
     def runs_alone(self, entry: Entry) -> bool:
         program = entry.owner
@@ -166,9 +169,9 @@ class Ledger:
 
     def _needs_all_ram(self, program: Program, ram_bytes: int) -> bool:
         """A peak that has been seen waits for other programs to make room. A mere bound does not."""
-        room = self.ram_room_bytes
-        if ram_bytes >= self.pools.ram.limit or ram_bytes <= room:
-            return ram_bytes >= self.pools.ram.limit
+        limit, room = self.pools.ram.limit, self.machine.ram_bytes - self.machine.ram_others_bytes
+        if ram_bytes >= limit or ram_bytes <= room:
+            return ram_bytes >= limit
         return room >= min(ram_bytes // 4, WORTH_TRYING_BYTES) and not program.estimates.ram_bytes(0)
 
     def weight(self, card: Card) -> float:

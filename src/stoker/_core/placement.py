@@ -58,7 +58,7 @@ class Placer:
             holds = list(self.reserved.values())
             reserved = bool(holds)
             runs = []
-            if self._mixed:
+            if self._mixed and any(card.load < WHOLE - ROUNDING for card in self._ledger.cards.values()):
                 self._tidy = True
                 runs += self._pass(now, options, list(holds), on_gpu=True)
                 self._tidy = False
@@ -71,17 +71,16 @@ class Placer:
         """The cards on which the option can start now."""
         if entry.program and (barred := self._rules.barred(now, entry) or self._rules.capped(entry.program)):
             return barred
-        demand = self._ledger.demand(entry, option.variant)
-        if entry.parked:
-            demand = replace(demand, ram_bytes=0)
         cards: tuple[Card, ...] | r.Reason = ()
-        if demand.cards:
+        if option.variant.demand.cards:
             cards = self._find_cards(now, entry, option, holds)
         elif kept_off := self._blame.kept_off(option.variant.id, None):
             return kept_off
         if isinstance(cards, r.Reason):
             return cards
-        used = self._ledger.used
+        demand, used = self._ledger.demand(entry, option.variant), self._ledger.used
+        if entry.parked:
+            demand = replace(demand, ram_bytes=0)
         if entry.program and not demand.cards:
             used += self._ledger.kept_for_gpus(now)
         if refusal := fit.host_fits(demand, self._ledger, used):
@@ -163,7 +162,8 @@ class Placer:
                 refusals[card.id] = refusal
             else:
                 fitting.append(card)
-        return fit.pick(demand.cards, self._ranked(entry, fitting)) or r.NoDevice(demand.cards, refusals)
+        picked = fit.pick(demand.cards, self._ranked(entry, fitting)) if fitting else None
+        return picked or r.NoDevice(demand.cards, refusals)
 
     def _fits_now(self, entry: Entry, demand: Demand, card: Card) -> r.Reason | None:
         if not entry.program:
@@ -194,9 +194,10 @@ class Placer:
     def _hold(self, lane: Lane, choices: list[Option]) -> Hold | None:
         ledger = self._ledger
         for variant, avoid in choices:
-            demand, refusal = ledger.demand(lane.head, variant), lane.refusals[variant.id]
-            if lane.head.program and not (demand.cards and isinstance(refusal, r.NeedsCpus | r.NeedsRam)):
+            refusal = lane.refusals[variant.id]
+            if lane.head.program and not (variant.demand.cards and isinstance(refusal, (r.NeedsCpus, r.NeedsRam))):
                 continue
+            demand = ledger.demand(lane.head, variant)
             fits_beside_gpu_tasks = not fit.host_fits(demand, ledger, ledger.by_gpu_tasks)
             impatient = lane.overtaken >= PATIENCE and not lane.head.program
             if not demand.cards:

@@ -3,6 +3,9 @@
 A forecast costs as much as there are tasks, so it is kept until it is out of date: tasks have come, a setting or a card
 has changed, a device has fallen idle, an eighth of the tasks have ended, or twenty minutes have passed. Calls are
 reconsidered with each forecast, and whenever one ends, falls due or becomes possible.
+
+With the least buffer full and the deadlines far off, all is at ease: a forecast lasts for up to a time slice or a third
+of the tasks, and a call to report goes by the last one.
 """
 
 from stoker._core import fetch, rules
@@ -18,9 +21,11 @@ from stoker._model.projects import Errand, Resource
 from stoker._model.work import WHOLE
 
 FORECAST_S = 1200.0
+LONGEST_FORECAST_S = 3600.0
 LEAST_FORECAST_S = 10.0
 FRESH_S_PER_TASK = 0.002  # a forecast younger than this will do for a call
 STALE_PART = 8
+STALE_PART_AT_EASE = 3
 STORE_USAGE_S = 3600.0
 
 _WILL_BE_ASKED = (r.Asking, r.Calling, r.Deferred, r.BackedOff, r.NotItsTurn, r.Backup)
@@ -36,6 +41,8 @@ class Planner:
         self._fetcher = fetcher
         self._outbox = outbox
         self._outlooks: dict[Resource, Outlook] = {}
+        self._orders: dict[Account, fetch.Order] = {}
+        self._at_ease = False
         self._made_at = self._reviewed_at = self._remake_at = float("-inf")
         self._review = False
         self._changes = 0
@@ -48,7 +55,7 @@ class Planner:
     def note(self, *, surprise: bool = False) -> None:
         """One task has ended or changed."""
         self._changes += 1
-        if self._changes * STALE_PART >= len(self._roster.entries):
+        if self._changes * (STALE_PART_AT_EASE if self._at_ease else STALE_PART) >= len(self._roster.entries):
             self.outdate()
         elif surprise:
             self._remake_at = min(self._remake_at, self._made_at + self._fresh_s())
@@ -64,8 +71,9 @@ class Planner:
                 away = 1 - rules.availability(self._ledger.activity, on_gpu=False)
                 account.add_report(now, event, 2 * (GUARD_S + AWAY_S * away))
             case e.ReplyReceived():
+                call = account.call
+                self._review |= not call or bool(call.asks or event.problem) or call.at <= self._reviewed_at
                 account.end_call(now, event)
-                self._review = True
             case e.TransfersChanged():
                 account.stalled = event.stalled
                 self.outdate()
@@ -93,13 +101,22 @@ class Planner:
 
     def call(self, now: float) -> None:
         if not self._review:
+            for account in self._roster.accounts.values():
+                if (errand := account.due(now)) and self._may_call(now, account):
+                    self._contact(now, account, errand, self._orders.pop(account, fetch.Order()))
             return
         self._review, self._reviewed_at = False, now
         accounts = list(self._roster.accounts.values())
-        for account, order in self._fetcher.orders(now, accounts, self._outlooks).items():
+        self._orders = self._fetcher.orders(now, accounts, self._outlooks)
+        for account, order in list(self._orders.items()):
             errand = account.due(now) or (Errand.WORK if order.pressing else None)
             if errand and self._may_call(now, account):
-                self._contact(now, account, errand, order)
+                self._contact(now, account, errand, self._orders.pop(account))
+        spare_s = min(outlook.spare_s for outlook in self._outlooks.values())
+        self._at_ease = not self._fetcher.short and spare_s > 2 * LONGEST_FORECAST_S
+        slice_s = self._ledger.preferences.time_slice_s
+        lasts_s = min(LONGEST_FORECAST_S, slice_s) if self._at_ease else min(FORECAST_S, slice_s / 2)
+        self._remake_at = min(self._remake_at, max(self._made_at + max(LEAST_FORECAST_S, lasts_s), now + 1))
         low_at = self._made_at + max(LEAST_FORECAST_S, self._fresh_s(), self._fetcher.low_in_s)
         self._remake_at = min(self._remake_at, max(low_at, now + 1))
 
@@ -145,17 +162,19 @@ class Planner:
 
     def _remake(self, now: float) -> None:
         preferences = self._ledger.preferences
-        self._outlooks = self._forecaster.forecast(now, fetch.horizons(preferences)[-1] + FORECAST_S)
+        self._outlooks = self._forecaster.forecast(now, fetch.horizons(preferences)[-1] + LONGEST_FORECAST_S)
         self._made_at, self._changes, self._review = now, 0, True
-        self._remake_at = now + max(LEAST_FORECAST_S, min(FORECAST_S, preferences.time_slice_s / 2))
+        self._remake_at = now + LONGEST_FORECAST_S
 
     def _may_call(self, now: float, account: Account) -> bool:
         return not account.unreachable(now) and (account.ordered or not self._ledger.activity.network)
 
     def _stirs(self, now: float, account: Account) -> bool:
-        if any(self._reviewed_at < at <= now for at in _openings(account)):
-            return True
-        return self._may_call(now, account) and account.due(now) is not None
+        for at in _openings(account):
+            if self._reviewed_at < at <= now:
+                return True
+        errand = account.due(now)
+        return bool(errand) and not (self._at_ease and errand is Errand.REPORT) and self._may_call(now, account)
 
     def _contact(self, now: float, account: Account, errand: Errand, order: fetch.Order) -> None:
         account.begin_call(now, errand, order.asks)

@@ -240,9 +240,10 @@ class Preemption:
         due = lane.late_by if lane.pressing else entry.deadline
         spare_s = due - now - entry.remaining_s() / fraction
         patience_s = spare_s - (forecast.LATE - 1) * (due - now) - forecast.GUARD_S
+        rivals = self._rivals(entry)
 
         def yields(run: Run) -> bool:
-            if not self._rivals(entry, run) or run.entry.deadline <= due:
+            if run not in rivals or run.entry.deadline <= due:
                 return False
             return not run.entry.urgent or (bool(lane.pressing) and spare_s > 0)
 
@@ -260,14 +261,15 @@ class Preemption:
     def _for_share(self, now: float, lane: Lane) -> Claim | None:
         entry, account = lane.head, lane.head.owner.account
         slice_s = self._ledger.preferences.time_slice_s
-        own = account.level(now, account.rate * slice_s)
+        own, rivals = account.level(now, account.rate * slice_s), self._rivals(entry)
+        others = {run.entry.owner.account for run in rivals}
+        if not (debtors := {other for other in others if other.level(now, other.rate * slice_s) > own}):
+            return None
 
         def yields(run: Run) -> bool:
-            other = run.entry.owner.account
-            if other is account or run.entry.urgent or run.entry.pressed or not self._rivals(entry, run):
+            if run.entry.owner.account not in debtors or run.entry.urgent or run.entry.pressed or run not in rivals:
                 return False
-            movable = not run.epochs or run.entry.progress.saved_s > 0 or run.remaining_s(now) < slice_s
-            return movable and other.level(now, other.rate * slice_s) > own
+            return not run.epochs or run.entry.progress.saved_s > 0 or run.remaining_s(now) < slice_s
 
         def yields_and_has_had_its_turn(run: Run) -> bool:
             return now - run.turn_at >= slice_s and yields(run)
@@ -275,9 +277,7 @@ class Preemption:
         claim = self._claim(now, lane, yields, r.ForShare(account.project.id), CHECKPOINT_WAIT_S)
         if claim and len(claim.victims) == 1 and not self._ledger.runs_alone(entry):
             soon_s = DEBT_SLICES * slice_s
-            if self._claim(
-                now, lane, lambda run: run.remaining_s(now) < soon_s and self._rivals(entry, run), claim.reason, 0
-            ):
+            if self._claim(now, lane, lambda run: run in rivals and run.remaining_s(now) < soon_s, claim.reason, 0):
                 return None  # room will come free by itself
             claim = self._claim(now, lane, yields_and_has_had_its_turn, claim.reason, CHECKPOINT_WAIT_S)
         if not (claim and self._is_owed(now, entry, claim)):
@@ -300,8 +300,9 @@ class Preemption:
                 return False
         return True
 
-    def _rivals(self, entry: Entry, run: Run) -> bool:
-        return run.entry.owner.resource == entry.owner.resource or self._ledger.runs_alone(entry)
+    def _rivals(self, entry: Entry) -> set[Run]:
+        resource, alone = entry.owner.resource, self._ledger.runs_alone(entry)
+        return {run for run in self._runs() if alone or run.entry.owner.resource == resource}
 
     def _claim(
         self, now: float, lane: Lane, yields: Callable[[Run], bool], reason: r.Reason, wait_s: float

@@ -40,9 +40,13 @@ class Program:
         return r.KeepsFailing(self.variant.id, streak.strikes, streak.rest_s) if streak.strikes >= STRIKES else None
 
     def share_on(self, card: DeviceId, demand: Demand) -> Share:
+        if not self.account.project.card_rules:
+            return demand.share
         return next((rule.share for rule in self._rules(card) if rule.share is not None), demand.share)
 
     def cap_on(self, card: DeviceId) -> CardRule | None:
+        if not self.account.project.card_rules:
+            return None
         return next((rule for rule in self._rules(card) if rule.most_tasks is not None), None)
 
     def excluded_from(self, card: DeviceId) -> bool:

@@ -63,17 +63,21 @@ class Rules:
         return None
 
     def capped(self, program: Program, card: Card | None = None) -> r.Reason | None:
-        pools = self._ledger.pools
+        pools, project = self._ledger.pools, program.account.project
+        if not (project.card_rules if card else project.most_running or project.most_running_by_app):
+            return None
         caps = [pools.card_cap(program, card)] if card else pools.caps(program)
         return next((cap.over for cap in caps if cap and cap.taken >= cap.limit), None)
 
     def shunned(self, now: float, entry: Entry) -> dict[Card, r.Reason]:
         """The cards that the task keeps away from."""
         program, cards = entry.owner, self._ledger.cards.values()
-        shunned: dict[Card, r.Reason] = {card: r.Excluded() for card in cards if program.excluded_from(card.id)}
+        ruled = cards if program.account.project.card_rules else ()
+        shunned: dict[Card, r.Reason] = {card: r.Excluded() for card in ruled if program.excluded_from(card.id)}
         if entry.refusals:
             shunned |= {card: r.AskedToWait(entry.retry_s) for card in cards if now < entry.put_off_until(card.id)}
-        if len({card.device.model for card in cards}) == 1:
+        kind = program.variant.demand.kind
+        if len({card.device.model for card in cards if kind in (None, card.device.kind)}) == 1:
             return shunned
         if entry.place and entry.place.model and now < self.loyal_until(entry):
             saved = r.SavedElsewhere(entry.place.model, entry.progress.saved_s)
