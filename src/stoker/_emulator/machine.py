@@ -1,9 +1,10 @@
 """The simulated machine: which jobs run, and how fast.
 
-CPU jobs share the cores that GPU jobs leave. A GPU job never slows down. A job that ends within a step holds its
-devices to the end of it.
+CPU jobs share the cores that GPU jobs leave. A GPU job slows down only as the scenario's `speeds` say. A job that ends
+within a step holds its devices to the end of it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from math import ceil
 
@@ -26,6 +27,7 @@ class Machine:
     def __init__(self, scenario: Scenario, outages: Outages, meter: Meter, timeline: Timeline) -> None:
         self.running: dict[TaskId, Work] = {}
         self._cards = {card.device.id: card for card in scenario.cards}
+        self._speeds = scenario.speeds
         self._down = outages.down
         self._meter = meter
         self._timeline = timeline
@@ -53,7 +55,7 @@ class Machine:
         self.running[work.task.id] = work
 
     def halt(self, now: float, work: Work, reason: r.Reason | None) -> None:
-        if self.running.pop(work.task.id, None) and now > work.since:
+        if self.running.pop(work.task.id, None):
             span = Span(
                 task=work.task.id,
                 project=work.project,
@@ -77,12 +79,13 @@ class Machine:
     def run(self, now: float, most: int) -> int:
         """Run for that many steps, or until a job has news. Returns the steps."""
         if ON in self._down or ACTIVE in self._down:
-            off = self._timeline.off
-            off.append((off.pop()[0] if off and off[-1][1] == now else now, now + most * STEP_S))
+            _prolong(self._timeline.off, now, most)
             return most
         broken = self.broken()
         running = [work for work in self.running.values() if work not in broken]
         paces = self._meter.paces(running)
+        if self._speeds:
+            self._set_speeds(running)
         steps: float = 1 if broken else most
         for work in running:
             if work.checkpoint_s:
@@ -94,4 +97,23 @@ class Machine:
             work.run(steps * STEP_S, 1.0 if work.cards else paces[0])
         cards = [card for name, card in self._cards.items() if GPU_ACTIVE not in self._down and self.works(name)]
         self._meter.compute(steps, running, cards, paces)
+        for name in self._cards if len(cards) < len(self._cards) else ():
+            if GPU_ACTIVE in self._down or not self.works(name):
+                _prolong(self._timeline.cards_off.setdefault(name, []), now, steps)
         return steps
+
+    def _set_speeds(self, running: list[Work]) -> None:
+        """A task takes up the room that others leave on its card."""
+        loads = defaultdict[DeviceId, float](float)
+        for work in running:
+            for card in work.cards:
+                loads[card.device.id] += work.share
+        for work in running:
+            place = min(work.cards, key=lambda card: card.speed).device.id if work.cards else None
+            crowded, alone = self._speeds[work.task.variants[0].id, place]
+            room = int(1 / work.share + 1e-6) * work.share / loads[place] if place else 1.0
+            work.flops = work.assignment.flops * min(alone, crowded * max(1.0, room))
+
+
+def _prolong(spells: list[tuple[float, float]], now: float, steps: int) -> None:
+    spells.append((spells.pop()[0] if spells and spells[-1][1] == now else now, now + steps * STEP_S))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from stoker._model.devices import Device
+from stoker._model.devices import Device, DeviceId
 from stoker._model.lessons import Lesson
 from stoker._model.projects import Standing
+from stoker._model.work import VariantId
 from stoker._settings.records import AppConfig, Options, Prefs
 from stoker._wire.records import AppVersion
 
@@ -42,15 +43,18 @@ class App(Struct, frozen=True, kw_only=True):
     spread: float = 0.0  # the standard deviation of the logarithm of true sizes
     tail: float = 0.0  # the part of the jobs whose size has a heavy tail
     checkpoint_s: float = 0.0  # of running time between checkpoints
+    ram_bytes: int = 0
 
 
 class Job(Struct, frozen=True, kw_only=True):
-    """One that is here at the start, and begins from nothing."""
+    """One that is here at the start, or that a server sends."""
 
     version: AppVersion
     flop: float
     said_flop: float
     deadline: float  # in seconds from the start
+    fraction_done: float = 0.0
+    elapsed_s: float = 0.0
 
 
 class Project(Struct, frozen=True, kw_only=True):
@@ -65,6 +69,15 @@ class Project(Struct, frozen=True, kw_only=True):
     reachable: Uptime = Uptime()
     stocked: Uptime = Uptime()  # otherwise it has no work
     answer_s: float = 0.0  # how long a call takes
+    no_new_work: bool = False
+    unwanted: tuple[str, ...] = ()  # resources that the user's preferences there rule out, by BOINC's names
+
+
+class Speed(NamedTuple):
+    """Of a version on one card, as multiples of its own `flops`."""
+
+    crowded: float  # when the card is full
+    alone: float
 
 
 class Flip(NamedTuple):
@@ -88,3 +101,5 @@ class Scenario(Struct, frozen=True, kw_only=True):
     options: Options = field(default_factory=Options)
     histories: dict[int, tuple[Flip, ...]] = {}  # by seed: outages to replay, in place of random ones
     world: str = "corrected"
+    numbers: dict[DeviceId, int] = {}  # by which the user's files name cards, if not in order
+    speeds: dict[tuple[VariantId, DeviceId | None], Speed] = {}  # if any, for every version and place; None is the CPU

@@ -15,6 +15,7 @@ from stoker._emulator.scenario import DAY_S, Project, Scenario
 from stoker._model import projects as p
 from stoker._model.events import Preferences
 from stoker._model.work import WHOLE, Task, TaskId
+from stoker._settings.cards import CardNumbers
 from stoker._settings.records import Declared
 from stoker._wire.records import (
     Account,
@@ -38,6 +39,7 @@ class Shapes:
         context = self._context = Context(folder, State(folder), Log(lambda message: None), options, scenario.prefs)
         context.state.close()
         context.state.identity.p_fpops = scenario.core_flops
+        context.numbers = CardNumbers(scenario.numbers)
         context.numbers.update(devices, options.declared)
         self._shaper = Shaper(context, HostFacts(context))
         self._projects = {project.name: self._attach(project) for project in scenario.projects}
@@ -51,6 +53,7 @@ class Shapes:
         cores = max(1, int(scenario.cores * prefs.max_ncpus_pct / 100 + 1e-6))
         return Preferences(
             max_cpus=cores * WHOLE if 0 < prefs.max_ncpus_pct < 100 else None,
+            max_ram_bytes=int(scenario.ram_bytes * prefs.ram_max_used_idle_pct / 100) or None,
             least_buffer_s=prefs.work_buf_min_days * DAY_S,
             extra_buffer_s=prefs.work_buf_additional_days * DAY_S,
             time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
@@ -69,7 +72,10 @@ class Shapes:
 
     def task(self, task: TaskId, project: Project, version: AppVersion, said_flop: float, deadline: float) -> Task:
         own = self._projects[project.name]
-        own.workunits[""] = Workunit(name="", app_name=version.app_name, rsc_fpops_est=said_flop)
+        app = next(app for app in project.apps if app.name == version.app_name)
+        own.workunits[""] = Workunit(
+            name="", app_name=app.name, rsc_fpops_est=said_flop, rsc_memory_bound=app.ram_bytes
+        )
         result = Result(
             name=task,
             wu_name="",
@@ -83,6 +89,7 @@ class Shapes:
 
     def _attach(self, project: Project) -> ClientProject:
         facts = ProjectFacts(master_url=project.url, project_name=project.name, resource_share=project.share)
+        facts.dont_request_more_work, facts.no_rsc_pref = project.no_new_work, list(project.unwanted)
         own = self._context.state.add_project(Account(master_url=project.url, authenticator=""), facts)
         own.save(*(version for app in project.apps for version in app.versions))
         own.config = project.config

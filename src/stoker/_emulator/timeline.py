@@ -34,4 +34,5 @@ class Timeline(Struct):
     spans: list[Span] = []
     calls: list[Call] = []
     off: list[tuple[float, float]] = []  # when computing was not allowed
+    cards_off: dict[DeviceId, list[tuple[float, float]]] = {}  # when it was, but a card was paused or out of order
     missed: set[TaskId] = set()  # reported late, given up, or overdue at the end

@@ -2,7 +2,7 @@
 
 Time moves in steps of a minute. In each, jobs are credited with the step before, things go up and down, the client
 schedules, and at most one of its calls is answered. Jobs that the answer brings can start at once. Steps in which
-nothing happens are taken together, and a job that can be stopped at no cost tells its progress only every fifth step.
+nothing happens are taken together, and a job that can be stopped at no cost tells its progress only every tenth step.
 """
 
 import time
@@ -25,7 +25,7 @@ from stoker._model import events as e
 from stoker._model.commands import ContactProject
 from stoker._model.work import Task
 
-TELL_EVERY = 5  # steps
+TELL_EVERY = 10  # steps
 
 
 class Outcome(NamedTuple):
@@ -143,5 +143,6 @@ class _World:
         self._jobs += 1
         app = next(app for app in project.apps if app.name == job.version.app_name)
         task = self._shapes.task(f"{app.name}_{self._jobs}", project, job.version, job.said_flop, job.deadline)
-        self._client.tasks[task.id] = Work(task, project.name, job.flop, app.checkpoint_s, now)
+        work = self._client.tasks[task.id] = Work(task, project.name, job.flop, app.checkpoint_s, now)
+        work.saved_flop, work.saved_s = job.fraction_done * job.flop, job.elapsed_s
         return task
