@@ -163,7 +163,7 @@ def _project(section: _Section, cards: tuple[Card, ...], core_flops: float) -> P
         raise MarkupError(element.line, "<project> has no <master_url>")
     names = {app.get("name") for app in section.all("app")}
     versions = [_version(part, names, core_flops) for part in section.all("app_version")]
-    versions = [version for version in versions if _can_run(version, cards)]
+    versions = [version for version in versions if can_run(version, cards)]
     jobs = tuple(_jobs(section, versions))
     apps = [_app(part, versions, jobs) for part in section.all("app")]
     return Project(
@@ -187,7 +187,7 @@ def _version(element: Element, apps: set[str], core_flops: float) -> AppVersion:
     return replace(version, flops=flops, files=[], gpu_ram=0.0, cards=[])
 
 
-def _can_run(version: AppVersion, cards: tuple[Card, ...]) -> bool:
+def can_run(version: AppVersion, cards: tuple[Card, ...]) -> bool:
     if version.coproc is None:
         return True
     kind, plan = resource_of(version.coproc.type), version.plan_class.lower()
