@@ -69,7 +69,7 @@ def _scenario(folder: Path, state: Element, warn: Callable[[str], None]) -> Scen
         if not project.apps:
             warn(f"Project `{project.name}` is left out, as none of its apps can run on this machine.")
             continue
-        config = _checked(read_app_config(folder / "projects" / key / "app_config.xml"), warn)
+        config = checked(read_app_config(folder / "projects" / key / "app_config.xml"), warn)
         projects[key] = replace(project, config=config)
     if not projects:
         raise MarkupError(state.line, "no project has an app version that can run on this machine")
@@ -88,12 +88,12 @@ def _scenario(folder: Path, state: Element, warn: Callable[[str], None]) -> Scen
         active=active,
         gpu_active=gpu_active,
         connected=connected,
-        prefs=_checked(read_prefs(folder, ""), warn),
-        options=_checked(read_cc_config(folder / "cc_config.xml"), warn),
+        prefs=checked(read_prefs(folder, ""), warn),
+        options=checked(read_cc_config(folder / "cc_config.xml"), warn),
     )
 
 
-def _checked(reading: Reading[T], warn: Callable[[str], None]) -> T:
+def checked(reading: Reading[T], warn: Callable[[str], None]) -> T:
     if reading.value is None:
         raise InputError("\n".join(str(problem) for problem in reading.problems if problem.error))
     for problem in reading.problems:
