@@ -101,4 +101,5 @@ def first_quorum(policy: Policy, streak: int, chance: float) -> int:
 def claim(policy: Policy, elapsed_s: float, usage: Usage) -> float:
     """The credit that a result has earned. What a host says of its own speed has no part in it."""
     cores = min(usage.cpus + _CORES_IN_A_CARD * usage.gpus, _MOST_CORES)
-    return (policy.estimate_s or elapsed_s * cores) * _CREDIT_PER_CORE_S
+    seconds = max(elapsed_s, 1.0)  # a stock client reports 0 for a task that ends within its first tick
+    return (policy.estimate_s or seconds * cores) * _CREDIT_PER_CORE_S
