@@ -784,3 +784,11 @@ async def test_a_reset_while_the_slot_is_made_ready_only_stops_the_task(host, mo
         preparation, "unlock_tree", lambda _: host.project.drop(result, *host.project.workunits.values())
     )
     assert (await host.run(result)).exit.stopped
+
+
+@scenario
+async def test_half_an_output_that_a_crash_left_is_removed(host):
+    (host.project.folder / ".stoker_part_3c515c211108").touch()
+    host.file("data", b"kept")
+    host.apps.recover()
+    assert os.listdir(host.project.folder) == ["data"]

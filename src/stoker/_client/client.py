@@ -173,7 +173,7 @@ class Client:
             self.context.log.alert(f"{error} Changes are kept in memory until it can be written.", topic="store")
         for command in step.commands:
             self._perform(command)
-        if step.commands:
+        if not all(isinstance(command, c.ContactProject) for command in step.commands):
             self.watcher.stir()
         return step.wake_at
 

@@ -50,6 +50,7 @@ class Apps:
                 if ending := recovery.examine(Task(self._context, project, result), self._shared.listener):
                     ended.append((project, result, ending))
         recovery.empty_unowned(self._context)
+        recovery.remove_parts(self._context)
         return ended
 
     def start(

@@ -7,7 +7,7 @@ from stoker._abi.channels import Channel, Channels, Report
 from stoker._client.apps import endings, mail
 from stoker._client.apps.endings import Ending
 from stoker._client.apps.meter import read_task_state
-from stoker._client.apps.slot import Slot
+from stoker._client.apps.slot import PART, Slot
 from stoker._client.apps.task import Listener, Task
 from stoker._client.context import Context
 from stoker._wire.records import ResultState
@@ -35,6 +35,14 @@ def empty_unowned(context: Context) -> None:
     for name in Slot(context.folder.slots).names():
         if name.isdecimal() and name not in owned and os.path.isdir(path := context.folder.slots / name):
             empty(Slot(path))
+
+
+def remove_parts(context: Context) -> None:
+    """Of outputs that were being copied or compressed when the last client was killed."""
+    for project in context.state.projects.values():
+        with contextlib.suppress(OSError):
+            for path in project.folder.glob(f"{PART}*"):
+                path.unlink()
 
 
 def owned_slots(context: Context) -> set[int]:

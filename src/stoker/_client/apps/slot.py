@@ -22,6 +22,7 @@ LOCK = "boinc_lockfile"
 FINISHED = "boinc_finish_called"
 TEMPORARY_EXIT = "boinc_temporary_exit"
 TASK_STATE = "boinc_task_state.xml"
+PART = ".stoker_part_"  # begins the name of a file that is being written
 
 
 class Slot:
@@ -94,7 +95,7 @@ def size_of(path: Path) -> int:
 @contextlib.contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """The file appears whole or not at all."""
-    part = path.with_name(f".stoker_part_{os.urandom(6).hex()}")
+    part = path.with_name(f"{PART}{os.urandom(6).hex()}")
     try:
         with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             yield file

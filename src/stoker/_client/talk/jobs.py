@@ -1,6 +1,7 @@
 """Applies the apps, files and jobs of a reply that has been vetted."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -81,9 +82,11 @@ class Delivery:
 
     def _supplant(self, sent: File) -> None:
         """The user has removed app_info.xml, which listed a file of this name."""
-        path, kept = self._project.folder / sent.name, f"{sent.name}.own"
+        path = self._project.folder / sent.name
+        names = (sent.name + ".own" * times for times in itertools.count(1))
+        kept = next(name for name in names if not os.path.lexists(path.with_name(name)))
         with contextlib.suppress(OSError):
-            os.link(path, path.with_name(kept))
+            path.rename(path.with_name(kept))
             self._context.log.say(f"The project's {sent.name} is used again. Yours is kept as {kept}", self._project)
         self._project.save(sent)
 
