@@ -61,7 +61,8 @@ def failing(task):
 
 
 def lying(task):
-    return f"{secrets.token_hex(8)}\n".encode()
+    """Like a client, it sends the same bytes when it repeats an upload."""
+    return f"a lie of {task.name}\n".encode()
 
 
 class Host:
