@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from stoker._cli.common import Command, json_option, say, say_json, say_table
+from stoker._cli.common import Command, json_option, read_with, say, say_json, say_table
+from stoker._model.errors import InputError
 from stoker._wording import text
 
 if TYPE_CHECKING:
     from stoker._emulator import Outcome, Scenario
+    from stoker._emulator.live import Source
+    from stoker._emulator.live_report import Report
 
 MOST_DAYS = 1000
+MOST_TASKS = 16  # on one card
+
+_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
 
 
 def _days(ctx: click.Context, param: click.Parameter, days: float) -> float:
@@ -22,10 +31,50 @@ def _days(ctx: click.Context, param: click.Parameter, days: float) -> float:
     return days
 
 
+def _number(least: float, most: float) -> Callable[[str], float]:
+    def read(word: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= (number := float(word.removesuffix("%"))) <= most:
+                return number
+        raise ValueError(f"write a number from {least:g} to {most:g}")
+
+    return read
+
+
+def _tasks(word: str) -> int:
+    if word not in map(str, range(1, MOST_TASKS + 1)):
+        raise ValueError(f"write a whole number from 1 to {MOST_TASKS}")
+    return int(word)
+
+
+def _buffer(word: str) -> tuple[float, ...]:
+    return tuple(map(_number(0, 100), word.split("+", 1)))
+
+
+def _file(word: str) -> Path:
+    if not (path := Path(word).expanduser()).is_file():
+        raise ValueError("there is no such file")
+    return path
+
+
+def _named(read: Callable[[str], object]) -> Callable[[click.Context, click.Parameter, Sequence[str]], object]:
+    """For an option that is given as NAME=VALUE, or as a bare value, any number of times."""
+
+    def callback(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> object:
+        pairs = (value.split("=", 1) if "=" in value else ("", value) for value in values)
+        return {name: read_with(read)(ctx, param, word) for name, word in pairs}
+
+    return callback
+
+
 @click.command(
-    cls=Command, epilog="stoker simulate my_scenario --days 10 --seed 1 --json\nstoker simulate my_scenario --harsh"
+    cls=Command,
+    epilog="stoker simulate /var/lib/boinc --tasks-per-card 2 --gain 15 --html timeline.html\n"
+    "stoker simulate /var/lib/boinc --buffer 2+0.5 --share Einstein=300\n"
+    "stoker simulate my_scenario --days 10 --seed 1 --json",
 )
-@click.argument("folder", metavar="SCENARIO", type=click.Path(path_type=Path, exists=True, file_okay=False))
+@click.argument("folder", metavar="[DIR]", required=False, type=_FOLDER)
+@click.option("--dir", "data", type=_FOLDER, help="A data directory, in place of DIR.")
 @click.option("--days", default=10.0, show_default=True, callback=_days, help="How long to simulate.")
 @click.option("--seed", default=1, show_default=True, help="The same seed gives the same run.")
 @click.option(
@@ -33,23 +82,109 @@ def _days(ctx: click.Context, param: click.Parameter, days: float) -> float:
     is_flag=True,
     help="Add run times that vary, lost work, unlike and failing cards, and slow and empty projects.",
 )
+@click.option(
+    "--tasks-per-card",
+    metavar="[APP=]N",
+    multiple=True,
+    callback=_named(_tasks),
+    help="Try N tasks on each card, for all apps or for one.",
+)
+@click.option(
+    "--gain",
+    metavar="PERCENT",
+    callback=read_with(_number(-90, 1000)),
+    help="How much more work a card then does in all.  [default: as measured, else 0]",
+)
+@click.option(
+    "--buffer", "buffer_days", metavar="DAYS[+DAYS]", callback=read_with(_buffer), help="Try a least and extra buffer."
+)
+@click.option(
+    "--cpu-limit",
+    "cpu_limit_pct",
+    metavar="PERCENT",
+    callback=read_with(_number(1, 100)),
+    help="Try using at most this part of the cores.",
+)
+@click.option(
+    "--share", "shares", metavar="PROJECT=N", multiple=True, callback=_named(_number(0, 1e6)), help="Try a share."
+)
+@click.option("--without-card", "without_cards", metavar="CARD", multiple=True, help="Try leaving a card out.")
+@click.option(
+    "--app-config",
+    "app_configs",
+    metavar="[PROJECT=]FILE",
+    multiple=True,
+    callback=_named(_file),
+    help="Try this app_config.xml.",
+)
+@click.option("--cc-config", metavar="FILE", callback=read_with(_file), help="Try this cc_config.xml.")
+@click.option("--prefs", metavar="FILE", callback=read_with(_file), help="Try this global_prefs_override.xml.")
+@click.option("--html", type=click.Path(path_type=Path, dir_okay=False), help="Draw a timeline for each device.")
 @json_option
-def simulate(folder: Path, days: float, seed: int, harsh: bool, as_json: bool) -> None:
+def simulate(
+    folder: Path | None,
+    data: Path | None,
+    days: float,
+    seed: int,
+    harsh: bool,
+    gain: float | None,
+    html: Path | None,
+    as_json: bool,
+    **settings: object,
+) -> None:
     """Run the client's scheduler on a simulated machine, and say how well it did.
 
-    A scenario is a folder in the format of BOINC's client emulator: a client_state.xml that describes the machine and
-    its projects, and any of global_prefs.xml, cc_config.xml, projects/*/app_config.xml and availability.csv.
+    DIR is a BOINC data directory, which is only read, even while a client runs there. Or it is a scenario in the format
+    of BOINC's client emulator. With settings to try, it is run as it is and as changed, side by side.
     """
     from stoker import _emulator
+    from stoker._emulator import drawing, live_changes, live_report
 
-    scenario = _emulator.read_scenario(folder, lambda warning: say(f"Warning: {warning}", err=True))
-    if harsh:
-        scenario = _emulator.harsher(scenario, seed)
-    outcome = _emulator.simulate(scenario, days, seed)
-    if as_json:
-        say_json(outcome.figures)
+    source = _read(folder, data)
+    changes = live_changes.Changes(**cast("dict[str, Any]", {name: value for name, value in settings.items() if value}))
+    if source.scenario.world == "live" or changes != live_changes.Changes() or gain is not None:
+        report, runs = live_report.compare(source, changes, gain, days=days, seed=seed, harsh=harsh)
+        show = partial(say_json if as_json else _say_report, report)
     else:
-        _summarise(scenario, outcome)
+        scenario = _emulator.harsher(source.scenario, seed) if harsh else source.scenario
+        outcome = _emulator.simulate(scenario, days, seed)
+        runs = [live_report.Run(scenario, outcome)]
+        report = live_report.report(runs, [], source.notes)
+        show = partial(say_json, outcome.figures) if as_json else partial(_summarise, scenario, outcome)
+    for warning in dict.fromkeys(source.notes.warnings):
+        say(f"Warning: {warning}", err=True)
+    show()
+    if html:
+        try:
+            html.write_text(drawing.draw(report, runs), "utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write {html}: {error.strerror}.") from None
+
+
+def _read(folder: Path | None, data: Path | None) -> Source:
+    from stoker._emulator import live, read_scenario
+
+    if folder and data:
+        raise click.UsageError("Name the folder once: as DIR, or with --dir.")
+    if not (folder or data or live.is_live(Path())):
+        raise click.UsageError("Name a BOINC data directory or a scenario, as in `stoker simulate /var/lib/boinc`.")
+    if folder is None or live.is_live(folder):
+        return live.read_live(folder or data or Path())
+    return live.Source(folder, read_scenario(folder, lambda words: say(f"Warning: {words}", err=True)), live.Notes())
+
+
+def _say_report(report: Report) -> None:
+    from stoker._emulator.live_report import tables
+
+    say(report.heading)
+    if report.changes:
+        say(f"Changed: {'; '.join(report.changes)}.")
+    for table in tables(report):
+        say()
+        say_table(table)
+    for title, notes in {"Assumed": report.assumed, "Left out": report.left_out}.items():
+        if notes:
+            say("\n".join([f"\n{title}:", *(f"- {note}" for note in notes)]))
 
 
 def _summarise(scenario: Scenario, outcome: Outcome) -> None:
