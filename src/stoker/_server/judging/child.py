@@ -1,5 +1,6 @@
 """The process that opens what hosts have sent, and runs the submitter's code. It answers one line with one line."""
 
+import contextlib
 import errno
 import hashlib
 import inspect
@@ -62,7 +63,8 @@ def main() -> None:
         answer = _obey(order)
         signal.setitimer(signal.ITIMER_REAL, 0)
         sys.stdout.flush()
-        answers.write(msgspec.json.encode(answer) + b"\n")
+        with contextlib.suppress(BrokenPipeError):  # the server has gone
+            answers.write(msgspec.json.encode(answer) + b"\n")
 
 
 def _obey(order: Unpack | Compare | Run) -> Answer:
