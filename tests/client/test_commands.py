@@ -41,6 +41,12 @@ def test_status_why_logs_and_devices_reach_the_client(volunteer, project, stoker
     stoker.folder = volunteer.dir  # where --dir can be left out
     assert "The client is not running" in stoker("status")
     assert [row["state"] for row in stoker.json("status", "--jobs")] == ["waiting"] * 2
+    volunteer.dir.chmod(0o555)
+    (volunteer.dir / "client.db").chmod(0o400)
+    stoker.obey_permissions()
+    assert "1 project" in stoker("status")
+    (volunteer.dir / "client.db").chmod(0)
+    assert "as the user that the client runs as" in stoker("status", status=1)
     assert stoker.json("client", "--show_projects") == [{"url": project.url, "name": "alpha"}]
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import gzip
 import re
+import shutil
+import subprocess
 import time
 
 import pytest
@@ -356,3 +358,33 @@ def test_a_container_task_is_given_back_and_none_is_advertised(volunteer, projec
     assert "VirtualBox" in project.wait_for_reports()[0].stderr
     assert not re.search("virtualbox_version|docker_version", project.calls_to("scheduler")[0].body.decode())
     assert not volunteer.probe.events()
+
+
+def test_an_abort_outlasts_a_crash(volunteer, project):
+    project.add_version()
+    name = project.add_job("--until go --ignore-quit")
+    client = volunteer.start(project)
+    volunteer.probe.wait("start")
+    volunteer.boinccmd("--task", project.url, name, "abort")
+    volunteer.kill(client)
+    volunteer.start()
+    assert project.wait_for_reports()[0].exit_status == 203 and len(volunteer.probe.events("start")) == 1
+
+
+def test_the_limit_on_cpu_time_and_an_exclusive_app_pause_a_running_task(volunteer, project, stoker):
+    volunteer.preferences(cpu_usage_limit=50)
+    volunteer.cc_config(exclusive_app="some_game")
+    project.add_version()
+    name = project.add_job("--until go")
+    client = volunteer.start(project)
+    volunteer.probe.wait("resumed")
+    volunteer.preferences()
+    volunteer.boinccmd("--read_global_prefs_override")
+
+    with subprocess.Popen([shutil.copy("/bin/cat", stoker.folder / "some_game")], stdin=subprocess.PIPE):
+        client.says("Suspending computation")
+        assert volunteer.rpc("get_cc_status").findtext("*/task_suspend_reason") == "512"
+        assert volunteer.tasks()[name].findtext("active_task/active_task_state") == "9"
+    volunteer.probe.release()
+    project.wait_for_successes()
+    assert len(volunteer.probe.events("start")) == 1

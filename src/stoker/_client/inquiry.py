@@ -71,7 +71,7 @@ def project_view(project: Project, runs: Callable[[Result], bool]) -> ProjectVie
 
 @contextlib.contextmanager
 def _stored(root: Path) -> Iterator[State]:
-    with contextlib.closing(State(DataDir(root))) as state:
+    with contextlib.closing(State(DataDir(root), create=False)) as state:
         yield state
 
 

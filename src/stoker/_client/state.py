@@ -147,9 +147,8 @@ class Project(_Holder):
 
 
 class State(_Holder):
-    def __init__(self, folder: DataDir) -> None:
-        """Opens the store, or makes an empty one."""
-        super().__init__(Journal(folder.database), "")
+    def __init__(self, folder: DataDir, *, create: bool = True) -> None:
+        super().__init__(Journal(folder.database, create=create), "")
         self._folder = folder
         self.identity = Identity()
         self.time_stats = TimeStats()

@@ -15,11 +15,14 @@ _PUT = "INSERT INTO record VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = 
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, create: bool = True) -> None:
         self._changed: dict[tuple[str, str, str], msgspec.Struct | None] = {}
         self._gone: set[str] = set()
-        os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # it holds account keys
-        self._db = Sqlite(path, create=True)
+        if create:
+            os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # it holds account keys
+        elif not os.access(path, os.R_OK):
+            raise StateError(f"Cannot read {path}. Run this as the user that the client runs as.")
+        self._db = Sqlite(path, create=create)
         migrate(self._db, CLIENT)
 
     def load(self, kinds: Mapping[str, type[msgspec.Struct]]) -> Iterator[tuple[str, msgspec.Struct]]:

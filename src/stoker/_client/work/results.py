@@ -92,6 +92,8 @@ class Results:
                 self._report(project, result)
             elif result.state == ResultState.UPLOADING:
                 self._deliver(project, result)
+            elif result.exit_status:
+                self.end(project, result, result.exit_status, "it had been given up when the client last stopped")
             elif self._prepare(project, result):
                 tasks.append(self.shaper.task(task, project, result))
         self._inbox.post(e.TasksArrived(tuple(tasks)))
@@ -111,7 +113,10 @@ class Results:
             self._stop_delivery(project, result, ResultState.ABORTED, status, f"was aborted: {message}")
         else:
             self._inbox.post(e.TasksWithdrawn((task,)))
-            if not self.runs.doom(task, status, message):
+            if self.runs.doom(task, status, message):
+                result.exit_status = result.exit_status or status  # in case we are killed before the app has gone
+                project.save(result)
+            else:
                 self._close(project, result, status, message)
 
     def acknowledge(self, project: Project, result: Result) -> None:
