@@ -54,7 +54,7 @@ class Report(Struct, frozen=True, kw_only=True):
     @property
     def heading(self) -> str:
         now, days = self.now, self.now.figures.days
-        machine = f"{text.count(now.cores, 'core')} and {text.count(now.cards, 'card')}"
+        machine = text.count(now.cores, "core") + (f" and {text.count(now.cards, 'card')}" if now.cards else "")
         return f"{now.figures.scenario}: {days:g} day{'' if days == 1 else 's'} on {machine}"
 
 
@@ -73,7 +73,7 @@ def compare(
         raise InputError("--gain needs a change in the number of tasks on a card, such as --tasks-per-card 2.")
     notes.assumed[:0] = sharing
     if harsh:
-        notes.assumed.append("--harsh overrules the above with random trouble, and makes some cards slower.")
+        notes.assumed.append("--harsh adds made-up trouble to tasks, cards and projects, whatever else is said here.")
     runs = [Run(scenario, simulate(scenario, days, seed)) for scenario in scenarios]
     if short := sorted({app for run in runs for app in _short_apps(run.scenario)}):
         notes.assumed.append(

@@ -44,12 +44,12 @@ def with_speeds(now: Scenario, scenario: Scenario, gain_pct: float | None) -> tu
             origin = "your figure" if gain_pct is not None else _origin(use, usual)
             more = round(100 * output / _output(known, usual) - 100)
             work = f"{abs(more)}% {'more' if more > 0 else 'less'}" if more else "the same"
-            words = f"With {text.count(use.tasks, 'task')} in place of {usual}, a card does {work} work in all"
+            words = f"with {text.count(use.tasks, 'task')} in place of {usual}, a card does {work} work in all"
             said.setdefault(f"{words} ({origin})", []).append(use.name)
         crowded = output / use.tasks
         alone = max([crowded, *(speed for tasks, speed in known.items() if tasks < use.tasks)])
         speeds[key] = Speed(crowded / use.flops, alone / use.flops)
-    notes = [f"{words}: {text.listing(list(dict.fromkeys(names)), 6)}." for words, names in said.items()]
+    notes = [f"For {text.listing(list(dict.fromkeys(names)), 6)}: {words}." for words, names in said.items()]
     return replace(scenario, speeds=speeds), notes
 
 
