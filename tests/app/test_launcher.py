@@ -16,7 +16,7 @@ import pytest
 from stoker._abi.channels import ABORT, QUIT, RESUME, SUSPEND
 from stoker._abi.markup import block
 from stoker._launcher import cards
-from stoker._model.batch import LARGE_FILE_BYTES
+from stoker._system.files import LARGE_FILE_BYTES
 from stoker.app._slot import InitData
 from tests.app.conftest import tree
 from tests.support.command import alive, eventually
@@ -91,6 +91,10 @@ def test_missing_output_and_missing_program_are_named(submit, hosts):
     assert "could not start sort on this host" in host.start().ends(127)
 
 
+def test_pattern_for_everything_leaves_out_hidden_files_as_under_run(submit, host):
+    assert host.take(submit(shell("touch a .b", "outputs = ['**']"))).start().outputs() == {"a": b""}
+
+
 def test_old_python_is_told_apart(submit, host):
     host.take(submit(shell("true")))
     pretend = "import runpy, sys; sys.version_info = (3, 6, 9); runpy.run_path(sys.argv[1], run_name='__main__')"
@@ -105,6 +109,7 @@ def test_launcher_holds_nothing_that_python_3_8_is_known_to_lack(submit):
         for name in archive.namelist():
             source = archive.read(name).decode()
             ast.parse(source, name, feature_version=(3, 8))
+            assert "->" not in source or "from __future__ import annotations" in source, name
             assert not re.findall(r"strict=|root_dir=|[*+]\+|StrEnum|functools\.cache|\w\[\w+\]\(\)", source), name
 
 

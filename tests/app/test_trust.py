@@ -9,9 +9,9 @@ import subprocess
 import pytest
 
 from stoker._launcher.manifest import Order
-from stoker._model.batch import LARGE_FILE_BYTES
 from stoker._model.errors import InputError
 from stoker._release.launchable import code_placeholder
+from stoker._system.files import LARGE_FILE_BYTES
 
 TOML = """
 files = ['large.bin']

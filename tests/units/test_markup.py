@@ -146,6 +146,14 @@ def test_a_large_hostile_input_is_read_to_its_end(piece):
     assert parse(f"<z>1</z>{text}").get("z") == "1"
 
 
+@pytest.mark.parametrize("run", ["a", " ", "a ", " a=", "&#1", "< "])
+def test_a_long_run_that_ends_in_nothing_is_not_tried_again_from_each_character(run):
+    """At this size, that would not end."""
+    text = run * 500_000
+    assert len(list(parse(f"<a{text}<!DOCTYPE{text}").strays())) == 1
+    assert parse(f"<z {text.replace('<', '')}>").children[0].attribute("b") is None
+
+
 def test_deep_nesting_needs_no_stack():
     assert parse("<a>" * 50_000 + "</a>" * 50_000).flaws == []
 

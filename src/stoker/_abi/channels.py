@@ -5,6 +5,8 @@ copies the text and then lowers it. We read and write the file and do not map it
 and so the other side cannot crash us by cutting the file short.
 """
 
+from __future__ import annotations
+
 import os
 from enum import IntEnum
 from pathlib import Path
@@ -37,7 +39,7 @@ class Channels:
         self._fd = fd
 
     @classmethod
-    def create(cls, slot: Path) -> "Channels":
+    def create(cls, slot: Path) -> Channels:
         """The client's end. The file is a new one, so no earlier process has a share in it."""
         path = slot / FILE_NAME
         path.unlink(missing_ok=True)
@@ -47,7 +49,7 @@ class Channels:
             return cls(os.dup(file.fileno()))
 
     @classmethod
-    def attach(cls, slot: Path) -> "Channels":
+    def attach(cls, slot: Path) -> Channels:
         return cls(os.open(slot / FILE_NAME, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK))
 
     def full(self, channel: Channel) -> bool:
@@ -85,7 +87,7 @@ class Report(NamedTuple):
     bytes_received: float = 0.0
 
     @classmethod
-    def read(cls, text: str) -> "Report":
+    def read(cls, text: str) -> Report:
         message = parse(text)
         report = cls(*(amount(message.get(tag)) for tag in cls._fields))
         return report._replace(fraction_done=min(report.fraction_done, 1.0))

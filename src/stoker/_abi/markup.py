@@ -7,6 +7,8 @@ matters. Time and memory grow in proportion to the input.
 The writer puts each element on a line of its own, since several stock parsers read by line.
 """
 
+from __future__ import annotations
+
 import codecs
 import re
 from collections import Counter
@@ -16,15 +18,17 @@ from typing import NamedTuple
 # These hold other people's text, which runs to the end tag whatever it looks like.
 VERBATIM = frozenset({"stderr_out", "command_line", "message", "body", "description", "terms_of_use", "error_msg"})
 
-_TOKEN = re.compile(r"<(?:(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*+)([\s/][^<>]*+)?>)")
+# The launcher runs this on Python 3.8, which has no possessive quantifiers. So no repeat may match what follows it,
+# which would take quadratic time, and no group is repeated, which would take memory for each turn.
+_TOKEN = re.compile(r"<(?:(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*)([\s/][^<>]*)?>)")
 _SECTION_ENDS = {"!--": "-->", "![CDATA[": "]]>"}
 _SECTION = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:]]>|\Z)", re.DOTALL)
 _STRAY = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(?:/?[A-Za-z_]|\?|!DOCTYPE)[^<>]*+>|(?P<text>[^\s\ufeff](?:[^<\n]|<(?![\w/!?]))*+)", re.DOTALL
+    r"<!--.*?(?:-->|\Z)|<(?:/?[A-Za-z_]|\?|!DOCTYPE)[^<>]*>|(?P<text>[^\s\ufeff].*?(?=<[\w/!?]|\n|\Z))", re.DOTALL
 )
-_ESCAPE = re.compile(r"&(lt|gt|amp|quot|apos);|((?:&#(?:\d{1,7}|x[0-9a-fA-F]{1,6});)++)")
-_NAMED = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
-_ATTRIBUTE = re.compile(r"""\s([\w.:-]++)\s*+=\s*+(["'])(.*?)\2""")
+_ESCAPE = re.compile(rb"&(?:(lt|gt|amp|quot|apos)|#(\d{1,7})|#x([0-9a-fA-F]{1,6}));")
+_NAMED = {b"lt": b"<", b"gt": b">", b"amp": b"&", b"quot": b'"', b"apos": b"'"}
+_ATTRIBUTE = re.compile(r"""\s([\w.:-]+)\s*=\s*(["'])(.*?)\2""")
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": "&#10;", "\r": "&#13;"})
 
@@ -75,7 +79,7 @@ class Element:
         line, counted = self.line, self._start
         starts = [self._start, *(child._end for child in self.children)]
         ends = [*(child._start for child in self.children), self._end]
-        for start, end in zip(starts, ends, strict=True):
+        for start, end in zip(starts, ends):
             if stray := next((each for each in _STRAY.finditer(self._source, start, end) if each["text"]), None):
                 line, counted = line + self._source.count("\n", counted, stray.start()), stray.start()
                 yield line, stray["text"].strip()
@@ -84,10 +88,10 @@ class Element:
         found = _ATTRIBUTE.findall(self._attributes)
         return next((unescape(value) for key, _, value in found if key.lower() == name), None)
 
-    def all(self, tag: str) -> list["Element"]:
+    def all(self, tag: str) -> list[Element]:
         return [child for child in self.children if child.tag == tag]
 
-    def find(self, tag: str) -> "Element | None":
+    def find(self, tag: str) -> Element | None:
         """The last child of that name, as it is the last that counts for the stock parsers."""
         return next((child for child in reversed(self.children) if child.tag == tag), None)
 
@@ -178,16 +182,15 @@ def _unwind(
 
 
 def unescape(text: str) -> str:
-    return _ESCAPE.sub(_unescaped, text) if "&" in text else text
+    """BOINC escapes each byte by itself, so that &#195;&#169; is one character."""
+    return decode(_ESCAPE.sub(_unescaped, text.encode(errors="replace"))) if "&" in text else text
 
 
-def _unescaped(match: re.Match[str]) -> str:
+def _unescaped(match: re.Match[bytes]) -> bytes:
     if match[1]:
         return _NAMED[match[1]]
-    numbers = [int(n[1:], 16) if n[0] == "x" else int(n) for n in match[2][2:-1].split(";&#")]
-    # BOINC escapes each byte by itself, so that &#195;&#169; is one character.
-    parts = (bytes([n]) if n < 256 else chr(min(n, 0x10FFFF)).encode(errors="replace") for n in numbers)
-    return decode(b"".join(parts))
+    number = int(match[2]) if match[2] else int(match[3], 16)
+    return bytes([number]) if number < 256 else chr(min(number, 0x10FFFF)).encode(errors="replace")
 
 
 def writable(text: str) -> str:

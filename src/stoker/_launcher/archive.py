@@ -4,6 +4,8 @@ After the first line, each file is a line with its size and the length of its na
 Nothing is compressed, and there is no way to state a link, a mode or a time.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Mapping

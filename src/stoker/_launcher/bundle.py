@@ -1,7 +1,7 @@
 """Makes a program that needs only a `python3`: a zip archive of our own modules, and a `__main__.py`.
 
 The same modules give the same bytes: nothing is compressed, and no time is recorded. Hosts have older Pythons than
-stoker asks for, so the few newer spellings in the shared modules are replaced on the way.
+stoker asks for, so these modules are written for 3.8, and pyproject.toml lists them for the linter.
 """
 
 import functools
@@ -11,21 +11,8 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from stoker._model.batch import LARGE_FILE_BYTES
-
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^ *from (stoker[\w.]*) import ([\w, ]+|\()", re.MULTILINE)
-_STAND_INS = {"_model/batch.py": f"LARGE_FILE_BYTES = {LARGE_FILE_BYTES}\n"}  # the rest of it needs msgspec
-_OLDER_SPELLINGS = (
-    (r"\A", "from __future__ import annotations; "),
-    (r"(?<=[\])ws])([*+])\+", r"\1"),  # possessive quantifiers, which guard only against a slow match
-    (r", strict=\w+\)", ")"),
-    (r"\blist\[\w+\]\(\)", "[]"),
-    (
-        r"glob\.glob\((\w+), root_dir=([\w.]+), recursive=True\)",
-        r'[os.path.relpath(p, \2) for p in glob.glob(glob.escape(str(\2)) + "/" + \1, recursive=True)]',
-    ),
-)
 _LAUNCH = """\
 import sys
 if sys.version_info < (3, 8):
@@ -52,10 +39,10 @@ def _modules(*roots: str) -> dict[str, bytes]:
     wanted = ["__init__.py", "app/__init__.py", *roots]
     while wanted:
         if (name := wanted.pop()) not in sources:
-            sources[name] = _STAND_INS.get(name) or (_PACKAGE / name).read_text("utf-8")
+            sources[name] = (_PACKAGE / name).read_text("utf-8")
             wanted += _imported(sources[name])
     packages = {f"stoker/{name.rpartition('/')[0]}/__init__.py": b"" for name in sources if "/" in name}
-    return packages | {f"stoker/{name}": _for_older_python(source).encode() for name, source in sources.items()}
+    return packages | {f"stoker/{name}": source.encode() for name, source in sources.items()}
 
 
 def _imported(source: str) -> Iterable[str]:
@@ -64,12 +51,6 @@ def _imported(source: str) -> Iterable[str]:
         for name in (path, *(f"{path}/{name.strip()}" for name in names.split(","))):
             if path and (_PACKAGE / f"{name}.py").is_file():
                 yield f"{name}.py"
-
-
-def _for_older_python(source: str) -> str:
-    for newer, older in _OLDER_SPELLINGS:
-        source = re.sub(newer, older, source)
-    return source
 
 
 def _zip(files: dict[str, bytes]) -> bytes:

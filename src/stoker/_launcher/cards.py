@@ -4,6 +4,8 @@ Such a client counts cards within the masks that it inherited, so its ordinals a
 and their quirks are those of `_devices.visibility`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 from stoker.app._slot import InitData

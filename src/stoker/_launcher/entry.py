@@ -5,6 +5,8 @@ in both. With `#!`, the first thing to run would be the server's libc.so.6. So t
 variable to _D_LIBRARY_PATH, and then execute `/usr/bin/env python3 -ISXutf8 ARGV...`.
 """
 
+from __future__ import annotations
+
 import struct
 from typing import NamedTuple
 

@@ -4,6 +4,8 @@ The server chooses what stands under each logical name. So a signed file is know
 that leads out of the project's folder.
 """
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import os

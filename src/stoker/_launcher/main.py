@@ -1,5 +1,7 @@
 """Runs one job, in the world that it would meet under `stoker run`, and leaves its outputs for the client."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os

@@ -4,6 +4,8 @@ The manifest is part of the launcher's signed file. The order comes from the ser
 job's name, its parameters' values and the name of its data file, and nothing else.
 """
 
+from __future__ import annotations
+
 import base64
 import json
 import re
@@ -47,7 +49,7 @@ class Order(NamedTuple):
         return base64.b64encode(text.encode()).decode()
 
     @classmethod
-    def read(cls, word: str) -> "Order":
+    def read(cls, word: str) -> Order:
         """Raises ValueError."""
         try:
             job, parameters, file = json.loads(base64.b64decode(word, validate=True))

@@ -6,8 +6,6 @@ from msgspec import Struct
 
 from stoker._model.work import Variant
 
-LARGE_FILE_BYTES = 16 << 20  # from here on a file that every job gets is linked to where it lies, not copied
-
 
 class File(Struct, frozen=True):
     name: str  # relative to the folder that the job runs in

@@ -8,6 +8,8 @@ placeholders become quoted references. Where a shell reads text twice (`eval`, a
 quoting helps: there only a plain value will do, and the batch is checked for that before it runs.
 """
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -130,7 +132,7 @@ def _fill_script(script: str, parameters: Mapping[str, str]) -> str:
     marked, found = _mark(script, parameters)
     variables: dict[str, str] = {}
     text, *pieces = marked.split(_MARK)
-    for (name, place), piece in zip(found, pieces, strict=True):
+    for (name, place), piece in zip(found, pieces):
         if place is not _Place.CODE:
             text += place.value % variables.setdefault(name, f"STOKER_VALUE_{len(variables) + 1}") + piece
         elif is_plain(parameters[name]):
@@ -146,12 +148,13 @@ def _mark(script: str, known: Collection[str]) -> tuple[str, list[tuple[str, _Pl
     names = [name for name in placeholders(script) if name in known]
     places = [] if _PIPE_TO_SHELL.search(marked) else list(_places(marked))
     places += [_Place.CODE] * (len(names) - len(places))
-    return marked, list(zip(names, places, strict=True))
+    return marked, list(zip(names, places))
 
 
 def _places(script: str) -> Iterator[_Place]:
     """The place of each mark, for as long as it is certain."""
-    levels, documents, at = [_Level("", 0)], list[str](), 0
+    levels, at = [_Level("", 0)], 0
+    documents: list[str] = []
     while match := (_IN_QUOTES if levels[-1].opener == '"' else _IN_COMMANDS).search(script, at):
         token, at, level = match[0], match.end(), levels[-1]
         if _MARK in token:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stoker._batch.plan import Extras, Native, Plan
 from stoker._dispatch import misreading, plan_class_for
-from stoker._model.batch import LARGE_FILE_BYTES, Batch, NewJob, Program
+from stoker._model.batch import Batch, NewJob, Program
 from stoker._model.errors import InputError
 from stoker._model.plans import PlanClass
 from stoker._model.release import Blob, Release, Shipped, Version
@@ -20,6 +20,7 @@ from stoker._release.launched import Source
 from stoker._release.sheets import check_job
 from stoker._release.soundness import check_release
 from stoker._store.blobs import CHUNK_BYTES, describe
+from stoker._system.files import LARGE_FILE_BYTES
 
 Content = Path | bytes
 

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 from stoker._launcher import archive, bundle, entry
 from stoker._launcher.manifest import LAUNCHER, SMALL_FILES, Manifest, check_data_name, is_number
-from stoker._model.batch import LARGE_FILE_BYTES, Batch, File, Program, Work
+from stoker._model.batch import Batch, File, Program, Work
 from stoker._model.errors import InputError
 from stoker._model.template import names_in_code
 from stoker._release.launchable import code_placeholder, local_paths
+from stoker._system.files import LARGE_FILE_BYTES
 
 PLATFORMS = tuple(entry.MACHINES)
 API_VERSION = "7.4.0"  # only below 7.5 does a stock client name every card of a task

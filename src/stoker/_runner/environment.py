@@ -1,5 +1,7 @@
 """The environment of a task."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 THREAD_VARIABLES = (

@@ -1,13 +1,14 @@
 """The folder that a job with files of its own runs in."""
 
+from __future__ import annotations
+
 import glob
 import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stoker._model.batch import LARGE_FILE_BYTES
-from stoker._system.files import sync
+from stoker._system.files import LARGE_FILE_BYTES, sync
 
 
 class Slot:
@@ -72,7 +73,9 @@ class Slot:
             return []
         if os.path.exists(self.path / pattern):
             return [pattern]
-        return [name for name in glob.glob(pattern, root_dir=self.path, recursive=True) if (self.path / name).exists()]
+        top = os.path.join(self.path, "")
+        found = glob.glob(glob.escape(top) + pattern, recursive=True)
+        return [path[len(top) :] for path in found if path != top and os.path.exists(path)]
 
     def _files_in(self, name: str) -> list[str]:
         top = self.path / name

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from stoker._model.batch import LARGE_FILE_BYTES, File
+from stoker._model.batch import File
 from stoker._model.errors import InputError, StateError
-from stoker._system.files import remove_tree, sync
+from stoker._system.files import LARGE_FILE_BYTES, remove_tree, sync
 
 _PER_FOLDER = 1000
 

@@ -1,5 +1,7 @@
 """Locks, safe writes, removal and socket addresses."""
 
+from __future__ import annotations
+
 import contextlib
 import fcntl
 import os
@@ -8,6 +10,8 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+LARGE_FILE_BYTES = 16 << 20  # from here on a file that every job gets is linked to where it lies, not copied
 
 
 class Lock:

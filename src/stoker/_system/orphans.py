@@ -5,6 +5,8 @@ carries that run's mark, or is in the session of one of its tasks. In case the g
 looks for the marks of earlier runs before it starts anything.
 """
 
+from __future__ import annotations
+
 import contextlib
 import os
 import signal

@@ -1,5 +1,7 @@
 """Reads and signals processes through /proc. Standard library only, since the guardian imports it."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import stat

@@ -4,6 +4,8 @@ A project's server can have a file of any name put in the slot, unsigned. It can
 nor guess a random name, so the state folder has both.
 """
 
+from __future__ import annotations
+
 import math
 import os
 import re
@@ -33,7 +35,7 @@ class InitData(NamedTuple):
     coprocs: tuple[str, ...] = ()  # the tags that describe the host's cards
 
     @classmethod
-    def read(cls, slot: Path) -> "InitData":
+    def read(cls, slot: Path) -> InitData:
         """Raises OSError and ValueError."""
         root = parse((slot / INIT_DATA).read_bytes(), ("project_preferences",)).root("app_init_data")
         coprocs = [card.tag for host in root.all("host_info") for each in host.all("coprocs") for card in each.children]

@@ -7,6 +7,8 @@ supervisor does that. The grandchild does the work, and its exit status is the t
 The work tells of progress and checkpoints by files in the state folder, and is told to quit by SIGTERM.
 """
 
+from __future__ import annotations
+
 import contextlib
 import os
 import select

@@ -1,5 +1,7 @@
 """A job's side of the app interface. It shares a state folder with the supervisor, which speaks to the client."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import functools
@@ -100,7 +102,7 @@ class Task:
             timer.start()
 
 
-@functools.lru_cache(maxsize=None)  # noqa: UP033 - hosts may have Python 3.8
+@functools.lru_cache(maxsize=None)
 def start() -> Task:
     """Call it first, in the main thread. In a native app it forks, so no thread or GPU may be in use yet."""
     slot, state = Path.cwd(), os.environ.get(STATE_VARIABLE)

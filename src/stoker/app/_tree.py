@@ -1,5 +1,7 @@
 """The descendants of this process. Whoever adopts orphans has in its tree all that it ever started."""
 
+from __future__ import annotations
+
 import os
 import signal
 import time
