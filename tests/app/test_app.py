@@ -11,6 +11,8 @@ from stoker._abi.channels import NEW_TRICKLE_UP, QUIT, Channel
 from stoker._release.api_versions import python_program
 from tests.support.command import eventually
 
+BARE = os.environ.get("STOKER_TEST_PYTHON") or os.path.realpath(sys.executable)  # with -S, it has no stoker
+
 # It gets half way and waits to be stopped. Started again, it finishes.
 HALVES = """
 import sys, time
@@ -82,8 +84,21 @@ def test_by_hand_it_keeps_a_checkpoint_only_if_told_where(tmp_path, checkpoint):
 def test_under_run_it_is_standalone_and_knows_what_it_was_given(stoker):
     script = "from stoker import app; t = app.start(); print(t.standalone, t.device, t.threads, t.load(), t.path('a'))"
     flags = "--each", "n=1", "--declare", "fpga=1", "--gpu-type", "fpga"
-    stoker("run", *flags, "--", sys.executable, "-c", script, "{n}")
+    stoker("run", *flags, "--", BARE, "-S", "-c", script, "{n}")
     assert stoker.json("logs", "n=1")["stdout"] == "True 0 1 None a\n"
+
+
+def test_run_lends_it_only_to_jobs_that_import_it_and_have_none(stoker):
+    stoker.env.pop("PYTHONPATH", None)
+    stoker.write("job.py", "from stoker import app\nprint(getattr(app, 'whose', 'lent'))")
+    stoker.write("own/stoker/__init__.py"), stoker.write("own/stoker/app.py", "whose = 'own'")
+    stoker.write("other.py", "import sys\nsys.path.append('own')\nfrom stoker import app\nprint(app.whose)")
+    lines = f"{BARE} -S job.py\n{BARE} -S other.py\necho ${{PYTHONPATH-unset}}\n"
+    stoker("run", "--from", stoker.write("lines.txt", lines))
+    assert [stoker.json("logs", n)["stdout"] for n in "123"] == ["lent\n", "own\n", "unset\n"]
+    batch = f"files = ['job.py']\n[[variant]]\ncommand = ['{BARE}', '-S', '-c', 'import job']"
+    stoker("run", stoker.write("batch.toml", batch))
+    assert stoker.json("logs", "1")["stdout"] == "lent\n"
 
 
 def test_importing_it_brings_only_the_standard_library():

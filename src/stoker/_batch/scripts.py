@@ -33,6 +33,10 @@ _EXPANDS = re.compile(r"""['"\\$~]""")
 _TOKEN = re.compile(rf"(>[>|&]?\s*)?({_WORD})")
 _HEAD = re.compile(rf"(?:(?:{_LEAD}|(?:\S*/)?{_INTERPRETER}|cd|source|\.|\w+={_WORD})\s+)*+{_WORD}")
 _LAST_NAME = re.compile(rf"""(?:.*{_SUFFIX}(?![\w.])|.*\s-(?:m\s+\S+|\w*c\s+['"]))""", re.DOTALL)
+_PYTHON = re.compile(rb"#![^\n]*python")
+_IMPORTS_APP = re.compile(
+    rb"""(?:^|[;:"'])[ \t]*(?:(?:import|from) +stoker\.app\b|from +stoker +import\b.*\bapp\b)""", re.MULTILINE
+)
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _DIGIT = re.compile("[0-9]")
 _NUMBERED_VARIABLE = re.compile(r"\$\{?\w*[0-9]")
@@ -49,6 +53,18 @@ def any_script_name(words: Iterable[str]) -> bool:
 
 def is_interpreter(word: str) -> bool:
     return re.fullmatch(_INTERPRETER, word.rpartition("/")[2]) is not None
+
+
+def imports_app(code: bytes) -> bool:
+    return b"stoker" in code and _IMPORTS_APP.search(code) is not None
+
+
+def is_python_with_app(path: Path) -> bool:
+    """Whether it is Python source that imports `stoker.app`. Raises OSError."""
+    with path.open("rb") as file:
+        start = file.read(256)
+        is_script = b"\0" not in start and (path.suffix == ".py" or _PYTHON.match(start))
+        return bool(is_script) and imports_app(start + file.read())
 
 
 class Scripts:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stoker._devices import visibility
+from stoker._local.loan import Lender
 from stoker._model.batch import Batch
 from stoker._model.commands import StartTask
 from stoker._model.devices import Device
@@ -45,6 +46,7 @@ class Performer:
         self._commands = {program.variant.id: program.command for program in batch.programs}
         self._files = layout.snapshot(batch.files)
         self._inherited = dict(os.environ)
+        self._lender = Lender(batch, self._inherited)
         self._shell = shutil.which("bash") or "/bin/sh"
 
     async def perform(self, attempt: Attempt, handle: Handle, machine: dict[str, Device]) -> Exit:
@@ -71,6 +73,7 @@ class Performer:
         threads = max(1, min(whole_cores(variant.demand.cpus), self._cores))
         changes = {
             **visibility(cards, list(machine.values()), self._inherited),
+            **self._lender.changes(argv, work.line),
             "PWD": str(cwd),
             "STOKER_JOB": attempt.job.name,
             "STOKER_VARIANT": variant.id,

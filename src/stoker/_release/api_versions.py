@@ -8,18 +8,17 @@ import mmap
 import re
 from pathlib import Path
 
+from stoker._batch.scripts import is_python_with_app
 from stoker._launcher import bundle
 
 _OF_STOKER_APP = "7.20.5"
 _LAST_WITH_ARGUMENT = "7.4.0"
 _STRING = re.compile(rb"API_VERSION_([0-9]{1,4}\.[0-9]{1,4}(?:\.[0-9]{1,4})?)")
-_PYTHON = re.compile(rb"#![^\n]*python")
-_IMPORTS_APP = re.compile(rb"^\s*(?:(?:import|from) +stoker\.app\b|from +stoker +import\b.*\bapp\b)", re.MULTILINE)
 
 
 def detect_api_version(path: Path) -> str | None:
     """None for a script, a packed program, or one that is linked to the shared library."""
-    if _uses_stoker_app(path):
+    if is_python_with_app(path):
         return _OF_STOKER_APP
     if not path.stat().st_size:
         return None
@@ -36,11 +35,4 @@ def served_api_version(detected: str | None, device_argument: bool) -> str | Non
 
 def python_program(path: Path) -> bytes | None:
     """If `path` is a Python script that imports `stoker.app`: the main program to serve in its place."""
-    return b"#!/usr/bin/env python3\n" + bundle.with_app(path.read_bytes()) if _uses_stoker_app(path) else None
-
-
-def _uses_stoker_app(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(256)
-        is_script = b"\0" not in start and (path.suffix == ".py" or _PYTHON.match(start))
-        return bool(is_script and _IMPORTS_APP.search(start + file.read()))
+    return b"#!/usr/bin/env python3\n" + bundle.with_app(path.read_bytes()) if is_python_with_app(path) else None
