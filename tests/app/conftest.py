@@ -37,7 +37,7 @@ class Submitted:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
             path.chmod(0o755 if path.read_bytes().startswith(b"#!") else 0o644)
         self.path = folder / "batch.toml"
-        plan = from_file(self.path, {})
+        plan = from_file(self.path, {}, served=True)
         self.batch, jobs = plan.resolve(lambda path, _: hashlib.sha256(path.read_bytes()).hexdigest(), folder)
         self.jobs = list(jobs)
         self.shape = shape_of(job.work for job in self.jobs)

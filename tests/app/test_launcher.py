@@ -15,7 +15,9 @@ import pytest
 
 from stoker._abi.channels import ABORT, QUIT, RESUME, SUSPEND
 from stoker._abi.markup import block
+from stoker._batch.batch_file import from_file
 from stoker._launcher import cards
+from stoker._release.building import build
 from stoker._system.files import LARGE_FILE_BYTES
 from stoker.app._slot import InitData
 from tests.app.conftest import tree
@@ -93,6 +95,24 @@ def test_missing_output_and_missing_program_are_named(submit, hosts):
 
 def test_pattern_for_everything_leaves_out_hidden_files_as_under_run(submit, host):
     assert host.take(submit(shell("touch a .b", "outputs = ['**']"))).start().outputs() == {"a": b""}
+
+
+@pytest.mark.parametrize(
+    ("files", "commands", "served"),
+    [
+        ("'kernel.cubin'", ["sort"], ["x86_64 aarch64"]),
+        ("'x86'", ["sh -c 'make'"], ["x86_64"]),
+        ("'x86', 'arm'", ["sort"], ["aarch64 x86_64"]),
+        ("", ["./x86", "sh -c 'true; ./arm'", "sort"], ["x86_64", "aarch64", "x86_64 aarch64"]),
+    ],
+)
+def test_compiled_files_go_only_to_hosts_of_their_kind(submit, files, commands, served):
+    machines = {"x86": 62, "arm": 183, "kernel.cubin": 190}
+    compiled = {name: b"\x7fELF\2\1".ljust(18, b"\0") + bytes([number, 0]) for name, number in machines.items()}
+    toml = f"files = [{files}]\n" + "".join(f'[[variant]]\ncommand = "{command}"\n' for command in commands)
+    built = build(from_file(submit(toml, compiled).path, {}, served=True))
+    platforms = [[v.platform for v in built.release.versions if v.variant == each.id] for each in built.batch.variants]
+    assert [" ".join(platform.partition("-")[0] for platform in each) for each in platforms] == served
 
 
 def test_old_python_is_told_apart(submit, host):

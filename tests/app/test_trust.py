@@ -5,12 +5,13 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 
 import pytest
 
 from stoker._launcher.manifest import Order
 from stoker._model.errors import InputError
-from stoker._release.launchable import code_placeholder
+from stoker._release.launchable import placeholders_in_code
 from stoker._system.files import LARGE_FILE_BYTES
 
 TOML = """
@@ -81,8 +82,8 @@ def test_link_out_of_the_project_folder_is_neither_read_nor_written(batch, hosts
         (base64.b64encode(json.dumps(["job", {"n": 1}, None]).encode()).decode(), "not one that a stoker server"),
         (Order("$(x)", VALUES, "data/x.001").word(), "not the name of a job"),
         (Order("job", VALUES | {"more": "1"}, "data/x.001").word(), "were signed"),
-        (Order("job", VALUES | {"n": "a[$(x)]"}, "data/x.001").word(), "would read the value of {n} as code"),
-        (Order("job", VALUES | {"n": "STOKER_VALUE_2"}, "data/x.001").word(), "would read the value of {n} as code"),
+        (Order("job", VALUES | {"n": "a[$(x)]"}, "data/x.001").word(), "{n} would be read as code"),
+        (Order("job", VALUES | {"n": "STOKER_VALUE_2"}, "data/x.001").word(), "{n} would be read as code"),
         (Order("job", VALUES | {"file": "/etc/passwd"}, "data/x.001").word(), "do not name its data file"),
         (Order("job", VALUES, None).word(), "not of the kind that was signed"),
         (with_file("colorsys.py", "colorsys"), "not of the kind that was signed"),
@@ -118,7 +119,9 @@ def test_data_file_does_not_replace_a_signed_file_of_its_name(submit, host):
         "python3 {x}",
         "python3 -W ignore models/{x}.py",
         "python3 -m {x}",
-        "python3 -W ignore -c 'print({x})'",
+        "perl -c {x}",
+        "python3 -E {x}",
+        """sh -c 'python3 -c "$(cat {x})"'""",
         "python3 -{x} job.py",
         "perl -e{x}",
         "awk -v a=1 '$1 > {x}'",
@@ -132,11 +135,11 @@ def test_data_file_does_not_replace_a_signed_file_of_its_name(submit, host):
         "sh -c 'eval {x}'",
         "sh -c 'cd {x} && ./simulate'",
         "sh -c 'python3 < {x}'",
-        """sh -c 'cat a | python3 -c "print({x})"'""",
+        """sh -c 'python3 -c "print({x}, {n})"; sh {x}'""",
     ],
 )
 def test_placeholder_that_would_choose_code_is_found(command):
-    assert code_placeholder(shlex.split(command), ["n", "x"], {"job.py"}) == "x"
+    assert set(placeholders_in_code(shlex.split(command), ["n", "x"], {"job.py"}).choosers) == {"x"}
 
 
 @pytest.mark.parametrize(
@@ -153,22 +156,41 @@ def test_placeholder_that_would_choose_code_is_found(command):
     ],
 )
 def test_placeholder_that_is_an_argument_passes(command):
-    assert code_placeholder(shlex.split(command), ["x"], {"job.py"}) is None
+    assert placeholders_in_code(shlex.split(command), ["x"], {"job.py"}) == ([], [])
+
+
+@pytest.mark.parametrize("command", ["python3 -W ignore -c 'print({x})' {n}", """sh -c 'cat {n} | perl -e "f({x})"'"""])
+def test_placeholder_in_the_commands_own_code_is_told_apart(command):
+    assert placeholders_in_code(shlex.split(command), ["n", "x"], ()) == ([], ["x"])
+
+
+def test_in_the_commands_own_code_only_numbers_and_signed_values_run(submit, hosts):
+    code = "open('out', 'w').write(str({x} * 2))"
+    batch = submit(f'[[variant]]\ncommand = ["python3", "-c", "{code}"]\n[jobs]\ngrid.x = [21, "(1 + 1)"]')
+    assert [hosts().take(batch, n).start().outputs() for n in (0, 1)] == [{"out": b"42"}, {"out": b"4"}]
+    (host := hosts().take(batch)).words[1] = Order("job", {"x": "(1 + 2)"}, None).word()
+    assert "'(1 + 2)' was not signed" in host.start().ends(206)
 
 
 @pytest.mark.parametrize(
     ("toml", "mend"),
     [
-        ("command = ['python3', '-c', 'print({x})']\n[jobs]\ngrid = { x = 1 }", "pass the value as an argument"),
-        ("command = ['venv/bin/python', 'job.py']", "without its path, as in python3"),
-        ("command = ['python3', 'HERE/job.py']", "relative to the batch file"),
+        ("command = ['python3', '-m', '{x}']\n[jobs]\ngrid = { x = 1 }", "pass the value as an argument"),
         ("command = ['wc', '{file}']\n[jobs]\neach_file = '*.py'", "list it in files if it is code"),
     ],
 )
-def test_batch_that_cannot_go_to_volunteers_is_refused_with_the_mend(submit, tmp_path, toml, mend):
-    toml = "[[variant]]\n" + toml.replace("HERE", str(tmp_path / "batch"))
+def test_batch_that_cannot_go_to_volunteers_is_refused_with_the_mend(submit, toml, mend):
     with pytest.raises(InputError, match=re.escape(mend)):
-        submit(toml, {"venv/bin/python": "#!/bin/sh\n", "job.py": ""})
+        submit(f"[[variant]]\n{toml}", {"job.py": ""})
+
+
+@pytest.mark.parametrize("command", [[sys.executable, "job.py"], ["venv/bin/python", "job.py"], ["python3", "HERE"]])
+def test_program_of_this_machine_runs_where_it_lies(submit, host, tmp_path, command):
+    toml = f"[[variant]]\ncommand = {command}".replace("HERE", str(tmp_path / "batch/job.py"))
+    batch = submit(toml, {"venv/bin/python": '#!/bin/sh\nexec python3 "$@"', "job.py": "open('out', 'w')"})
+    if command[0] != sys.executable:  # which may be in a folder of the system
+        assert ["is not sent, so the job fails on a host that lacks it" in each for each in batch.warnings] == [True]
+    assert host.take(batch).start().outputs() == {"out": b""}
 
 
 def test_data_path_of_this_machine_gets_a_warning(submit, tmp_path):

@@ -13,7 +13,6 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from stoker._launcher.archive import check_name
-from stoker._model.template import is_plain
 
 # Logical names.
 LAUNCHER, SMALL_FILES, DATA, OUTPUTS = "stoker_launcher", "stoker_files", "stoker_data", "stoker_outputs"
@@ -31,7 +30,7 @@ class Manifest(NamedTuple):
     outputs: list[str] | None
     time_limit_s: float | None
     parameters: list[str]
-    words_in_code: dict[str, list[str]]  # for a parameter that a shell reads as code: its values, other than numbers
+    words_in_code: dict[str, list[str]]  # for a parameter that is read as code: its values, other than numbers
     file_pattern: str | None  # a regular expression for the name of a job's own file
     digests: dict[str, str]  # the SHA-256 of each logical name
     files: dict[str, str]  # for each name in the job's folder, its logical name; those in SMALL_FILES have that
@@ -80,8 +79,8 @@ def check_order(order: Order, manifest: Manifest) -> None:
     if any("\0" in value for value in values.values()):
         raise ValueError("a value holds a NUL character")
     for name, words in manifest.words_in_code.items():
-        if not (is_plain(values[name]) and (is_number(values[name]) or values[name] in words)):
-            raise ValueError(f"a shell would read the value of {{{name}}} as code, and {values[name]!a} was not signed")
+        if not (is_number(values[name]) or values[name] in words):
+            raise ValueError(f"the value of {{{name}}} would be read as code, and {values[name]!a} was not signed")
     if manifest.file_pattern is None and order.file is None:
         return
     if manifest.file_pattern is None or order.file is None or not re.fullmatch(manifest.file_pattern, order.file):

@@ -70,12 +70,13 @@ def build(plan: Plan) -> Built:
     if is_launched:
         shape = launched.shape_of(job.work for job in jobs)
         warnings += launched.check_launchable(batch, shape)
+        platforms = launched.platforms_of(batch)
     versions: list[Version] = []
     for program, own in extras.items():
         if own.native:
             forms = _native(batch, program, own.native, own.where, warnings)
         else:
-            forms = _launched(batch, program, shape)
+            forms = _launched(batch, program, shape, platforms[program])
         classes = _classes(program, own, warnings)
         versions += _versions(program, forms, classes, files)
     release = Release(
@@ -99,10 +100,10 @@ class _Form(NamedTuple):
     arguments: tuple[str, ...] = ()
 
 
-def _launched(batch: Batch, program: Program, shape: launched.Shape) -> list[_Form]:
+def _launched(batch: Batch, program: Program, shape: launched.Shape, platforms: tuple[str, ...]) -> list[_Form]:
     return [
         _Form(platform, launched.launcher_files(batch, program, shape, platform), launched.API_VERSION)
-        for platform in launched.PLATFORMS
+        for platform in platforms
     ]
 
 

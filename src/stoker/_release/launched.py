@@ -13,17 +13,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from stoker._batch.scripts import named_by
 from stoker._launcher import archive, bundle, entry
 from stoker._launcher.manifest import LAUNCHER, SMALL_FILES, Manifest, check_data_name, is_number
 from stoker._model.batch import Batch, File, Program, Work
 from stoker._model.errors import InputError
 from stoker._model.template import names_in_code
-from stoker._release.launchable import code_placeholder, local_paths
+from stoker._release.launchable import local_paths, placeholders_in_code
 from stoker._system.files import LARGE_FILE_BYTES
 
 PLATFORMS = tuple(entry.MACHINES)
 API_VERSION = "7.4.0"  # only below 7.5 does a stock client name every card of a task
 
+_X86_64, _ARM64 = PLATFORMS
+_BUILT_FOR = {3: _X86_64, 62: _X86_64, 40: _ARM64, 183: _ARM64}  # by ELF machine; a GPU's code has another
 _ARCHIVE_BYTES = 64 << 20  # beyond this, even small files go one by one
 _MOST_WORDS = 1000
 
@@ -86,25 +89,47 @@ def check_launchable(batch: Batch, shape: Shape) -> list[str]:
             raise InputError(f"files: {error}. Rename it") from None
     for program in batch.programs:
         where = f"the command of variant {program.variant.id}"
-        if chooser := code_placeholder(program.command, shape.words, signed):
+        if choosers := placeholders_in_code(program.command, shape.words, signed).choosers:
             raise InputError(
-                f"{where}: {{{chooser}}} would choose a program, a script or code. Values are not signed, so hosts"
-                " cannot trust it. Put the code in a script that is listed in files, and pass the value as an argument"
+                f"{where}: {{{choosers[0]}}} would choose a program, a script or code. Values are not signed, so"
+                " hosts cannot trust it. Put the code in a script that is listed in files, and pass the value as an"
+                " argument"
             )
-        for name in names_in_code(program.command, shape.words):
+        for name in _read_as_code(batch, program, shape):
             if len(shape.words[name]) > _MOST_WORDS:
                 raise InputError(
-                    f"{where}: a shell reads {{{name}}} as code, so its values must be signed, and there are over"
-                    f' {_MOST_WORDS}. Start the script with value={{{name}}}; and use "$value"'
+                    f"{where}: {{{name}}} is read as code, so its values must be signed, and there are over"
+                    f" {_MOST_WORDS}. Pass it as an argument, or start a shell's script with value={{{name}}};"
+                    ' and use "$value"'
                 )
         programs, others = local_paths(program.command)
-        if programs:
-            raise InputError(
-                f"{where}: {programs[0]} is a path on this machine, which other hosts lack. Name an interpreter without"
-                " its path, as in python3. Give a program or script by its path relative to the batch file"
-            )
+        warnings += [
+            f"{where}: {path} is not sent, so the job fails on a host that lacks it. Name an interpreter without its"
+            " path, as in python3. Give a program or script by its path relative to the batch file"
+            for path in programs
+        ]
         warnings += [f"{where}: other hosts may lack {path}. If the job reads it, list it in files" for path in others]
     return warnings
+
+
+def _read_as_code(batch: Batch, program: Program, shape: Shape) -> list[str]:
+    inline = placeholders_in_code(program.command, shape.words, {file.name for file in batch.files}).inline
+    return [*names_in_code(program.command, shape.words), *inline]
+
+
+def platforms_of(batch: Batch) -> dict[Program, tuple[str, ...]]:
+    """A variant goes by the compiled files that its command names, or else by those that no command names."""
+    built = {file.name: platform for file in batch.files if (platform := _BUILT_FOR.get(_machine(file)))}
+    named = {program: {*map(os.path.normpath, named_by(program.command))} & built.keys() for program in batch.programs}
+    unnamed = set(built).difference(*named.values())
+    needs = {program: {built[name] for name in names or unnamed} for program, names in named.items()}
+    return {program: tuple(sorted(platforms)) or PLATFORMS for program, platforms in needs.items()}
+
+
+def _machine(file: File) -> int:
+    """Of a little-endian ELF file, and otherwise 0."""
+    head = _head(file)
+    return int.from_bytes(head[18:20], "little") if head[:4] == b"\x7fELF" and head[5:6] == b"\1" else 0
 
 
 def launcher_files(batch: Batch, program: Program, shape: Shape, platform: str) -> list[Source]:
@@ -126,7 +151,7 @@ def launcher_files(batch: Batch, program: Program, shape: Shape, platform: str) 
         outputs=None if batch.outputs is None else list(batch.outputs),
         time_limit_s=program.variant.time_limit_s,
         parameters=sorted(shape.words),
-        words_in_code={name: sorted(shape.words[name]) for name in names_in_code(program.command, shape.words)},
+        words_in_code={name: sorted(shape.words[name]) for name in _read_as_code(batch, program, shape)},
         file_pattern=shape.file_pattern,
         digests=digests,
         files=dict.fromkeys(inside, SMALL_FILES) | {name: logical for name, (logical, _) in apart.items()},
@@ -156,5 +181,9 @@ def _is_executable(file: File) -> bool:
 
 
 def _is_program(file: File) -> bool:
+    return _head(file).startswith((b"\x7fELF", b"#!", b"MZ"))
+
+
+def _head(file: File) -> bytes:
     with open(file.source, "rb") as source:
-        return source.read(4).startswith((b"\x7fELF", b"#!", b"MZ"))
+        return source.read(20)
