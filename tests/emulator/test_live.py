@@ -20,7 +20,7 @@ SAVED, HOUR, DAY = 1_700_000_000, 3600, 86400
 PLATFORM = "x86_64-pc-linux-gnu"
 
 
-def stock_project(name, *, gpu=False, tasks=4, cpus=1, due_s=7 * DAY, ram=0, **facts):
+def stock_project(name, *, gpu=False, tasks=4, cpus=1, run_s=HOUR, due_s=7 * DAY, ram=0, **facts):
     version = {"app_name": f"{name}_app", "version_num": 100, "platform": PLATFORM, "plan_class": "cuda" if gpu else ""}
     coproc = {"type": "NVIDIA", "count": 1} if gpu else None
     parts = [
@@ -29,7 +29,7 @@ def stock_project(name, *, gpu=False, tasks=4, cpus=1, due_s=7 * DAY, ram=0, **f
         element("app_version", version | {"flops": 1e9, "avg_ncpus": cpus, "coproc": coproc}),
     ]
     for task in (f"{name}_{index}" for index in range(tasks)):
-        size = {"rsc_fpops_est": HOUR * 1e9, "rsc_memory_bound": ram}
+        size = {"rsc_fpops_est": run_s * 1e9, "rsc_memory_bound": ram}
         times = {"received_time": SAVED, "report_deadline": SAVED + due_s, "state": 2}
         parts.append(element("workunit", {"name": task, "app_name": f"{name}_app", **size}))
         parts.append(element("result", {"name": task, "wu_name": task, **version, **times}))
@@ -58,8 +58,7 @@ def run(folder, gain=None, days=1, **changes):
 
 
 def about(tasks_per_day):
-    """Those that are under way at the end do not count."""
-    return pytest.approx(tasks_per_day * 0.95, rel=0.055)
+    return pytest.approx(tasks_per_day, rel=0.02)
 
 
 def contents(folder):
@@ -77,6 +76,12 @@ def test_two_tasks_on_a_card_gain_nothing_unless_the_user_says_so_and_cost_cores
     report = run(folder, 25, tasks_per_card={"a_app": 2})
     assert report.changed.projects["a"].tasks_per_day == about(60)
     assert "25% more work in all (your figure)" in report.assumed[0]
+
+
+def test_short_tasks_show_no_gain_from_the_rounding_to_minutes(stock):
+    report = run(stock(stock_project("a", gpu=True, run_s=90)), days=0.25, tasks_per_card={"": 2})
+    assert (report.now.tasks_per_day, report.changed.tasks_per_day) == (about(1920), about(1920))
+    assert "coarse for a_app" in report.assumed[-1]
 
 
 def test_task_that_is_alone_on_its_card_is_not_slowed_by_the_one_that_has_no_core(stock):

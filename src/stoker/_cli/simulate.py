@@ -153,12 +153,13 @@ def simulate(
         show = partial(say_json, outcome.figures) if as_json else partial(_summarise, scenario, outcome)
     for warning in dict.fromkeys(source.notes.warnings):
         say(f"Warning: {warning}", err=True)
-    show()
-    if html:
-        try:
+    try:
+        if html:
             html.write_text(drawing.draw(report, runs), "utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {html}: {error.strerror}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {html}: {error.strerror}.") from None
+    finally:
+        show()
 
 
 def _read(folder: Path | None, data: Path | None) -> Source:

@@ -19,6 +19,7 @@ class Work:
     flops: float = 0.0  # there, when it has all the CPU that it wants
     card_weight: float = 0.0  # what its part of them counts for
     since: float = 0.0  # when it last began to run
+    since_flop: float = 0.0  # how far it had got then
     done_flop: float = 0.0
     elapsed_s: float = 0.0
     saved_flop: float = 0.0

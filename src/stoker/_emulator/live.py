@@ -120,7 +120,8 @@ def _lay_stock_state(folder: DataDir, state: State) -> bytes:
 def _source(context: Context, record: bytes) -> Source:
     root, state, notes = context.folder.root, context.state, Notes()
     start = _last_saved(state)
-    notes.assumed.append(f"The run starts from the state of {time.strftime('%Y-%m-%d %H:%M', time.localtime(start))}.")
+    saved = time.strftime("%Y-%m-%d %H:%M", time.localtime(start))
+    notes.assumed.append(f"stoker's scheduler carries on from the state of {saved}.")
     context.options = _best(read_cc_config(root / "cc_config.xml"), notes)
     origin = state.find(read_prefs(root, "").best.source_project)
     venue = origin.facts.host_venue if origin else ""

@@ -1,6 +1,5 @@
 """Runs a scenario as it is and as changed, and puts the two side by side in a volunteer's words."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -77,7 +76,8 @@ def compare(
     runs = [Run(scenario, simulate(scenario, days, seed)) for scenario in scenarios]
     if short := sorted({app for run in runs for app in _short_apps(run.scenario)}):
         notes.assumed.append(
-            f"Run times are rounded up to whole minutes, which distorts the figures for {text.listing(short)}."
+            f"Time moves in whole minutes, which is coarse for {text.listing(short)}."
+            " Tasks a day allow for that; the queue, the calls and late tasks are rough."
         )
     return report(runs, said, notes), runs
 
@@ -121,17 +121,20 @@ def _short_apps(scenario: Scenario) -> list[str]:
 
 
 def _summary(run: Run) -> Summary:
+    """Tasks are counted by the work done. Whole ones would favour two on a card, which lose less to the steps."""
     scenario, (figures, timeline, _) = run
-    done = Counter(span.project for span in timeline.spans if not span.ended_by and span.end_s < timeline.duration_s)
-    on_cards, on_cores = (dict.fromkeys((project.name for project in scenario.projects), 0.0) for _ in range(2))
+    done, on_cards, on_cores = (dict.fromkeys((project.name for project in scenario.projects), 0.0) for _ in range(3))
+    reached: dict[str, float] = {}
     for span in timeline.spans:
+        done[span.project] += span.fractions[1] - reached.get(span.task, span.fractions[0])
+        reached[span.task] = span.fractions[1]
         on_cards[span.project] += (span.end_s - span.start_s) * span.share * len(span.cards)
         on_cores[span.project] += (span.end_s - span.start_s) * span.cpus
     shares = {project.name: project.share for project in scenario.projects}
     return Summary(
         cores=scenario.cores,
         cards=len(scenario.cards),
-        tasks_per_day=round(done.total() / figures.days, 2),
+        tasks_per_day=round(sum(done.values()) / figures.days, 2),
         late_tasks=len(timeline.missed),
         projects={
             name: Part(

@@ -51,7 +51,7 @@ class Machine:
         work.card_weight = work.share * sum(self._meter.weights[card] for card in cards)
 
     def go(self, now: float, work: Work) -> None:
-        work.since = now
+        work.since, work.since_flop = now, work.done_flop
         self.running[work.task.id] = work
 
     def halt(self, now: float, work: Work, reason: r.Reason | None) -> None:
@@ -66,6 +66,7 @@ class Machine:
                 cards=tuple(card.device.id for card in work.cards),
                 share=work.share,
                 ended_by=reason,
+                fractions=(work.since_flop / work.flop, work.done_flop / work.flop),
             )
             self._timeline.spans.append(span)
 

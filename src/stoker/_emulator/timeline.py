@@ -19,6 +19,7 @@ class Span(Struct, frozen=True, kw_only=True):
     cards: tuple[DeviceId, ...]  # none on the CPU
     share: float  # of each card
     ended_by: Reason | None  # None if it finished, or the run ended
+    fractions: tuple[float, float] = (0.0, 0.0)  # done at start and end; above 1 by what the last step had to spare
 
 
 class Call(Struct, frozen=True, kw_only=True):
