@@ -8,8 +8,10 @@ import pytest
 from stoker._dispatch.verdict import TRUSTED_FROM
 from stoker._model.errors import StateError
 from stoker._model.release import Tolerance
-from stoker._server.engine.rounds import LEASE_S
+from stoker._server.engine.judge import Judge
+from stoker._server.engine.rounds import LEASE_S, Round
 from stoker._store import Layout, Site, served
+from stoker._store.backup import backup
 from stoker._store.served.stock import RETRY_PAUSE_S
 from tests.support.command import eventually
 from tests.support.hosts import Running, failing, function, lying, publish
@@ -83,13 +85,22 @@ def test_accepted_outputs_are_kept_as_a_run_keeps_them_and_all_else_is_removed(s
 
 
 def test_with_files_elsewhere_the_outputs_are_blobs(tmp_path, s3_url):
-    with Running(Site.open(Layout(tmp_path), create=True, files=s3_url)) as server:
-        hook = function(server.site, "note", f"def note(f):\n    (f / 'out').rename({str(tmp_path / 'seen')!r})")
+    seen = tmp_path / "later" / "seen"
+    with Running(Site.open(Layout(tmp_path / "project"), create=True, files=s3_url)) as server:
+        hook = function(server.site, "note", f"def note(f):\n    (f / 'out').rename({str(seen)!r})")
         publish(server.site, quorum=2, on_accept=hook)
         server.host().do(), server.host().do()
-        assert output(server) == (tmp_path / "seen").read_bytes() == b"answer to 1\n"
+        rest(server)
+        backup(server.site, tmp_path / "copy")  # while the hook is owed, as it has no folder to write in
+        seen.parent.mkdir()
+        server.pass_time(60)
+        assert output(server) == seen.read_bytes() == b"answer to 1\n"
         assert not server.site.layout.outputs(1).exists()
         eventually(lambda: sorted(key.partition("/")[0] for key in files(server)) == ["code", "in", "out"])
+    seen.unlink()
+    with Running(Site.open(Layout(tmp_path / "copy"))) as copy:
+        copy.pass_time(60)
+        assert output(copy) == seen.read_bytes() == b"answer to 1\n"
 
 
 def test_a_failed_job_is_retried_elsewhere_by_default(server):
@@ -254,6 +265,61 @@ def test_a_validator_that_gives_no_answer_fails_its_job_and_says_why(plain, body
     publish(plain.site, retries=0, check=function(plain.site, "judge", f"import os\ndef judge(folder):\n    {body}\n"))
     plain.host().do()
     assert job(plain) == ("failed", f"it failed once on host 1 (sim): check rules:judge {cause}")
+
+
+@pytest.mark.parametrize(
+    ("answers", "fate"),
+    [((b"1 2", b"junk"), "raised ValueError"), ((b"junk", b"1 2"), "raised ValueError"), ((b"1 2", b"1"), "differ")],
+)
+def test_a_result_that_breaks_the_comparison_does_not_spoil_the_other(plain, answers, fate):
+    source = """
+def alike(*folders):
+    numbers = (map(int, (folder / "out").read_text().split()) for folder in folders)
+    return all(one == other for one, other in zip(*numbers, strict=True))
+"""
+    publish(plain.site, quorum=2, retries=1, compare=function(plain.site, "alike", source))
+    for answer in (*answers, b"1 2"):
+        plain.host().do(answer)
+        rest(plain)
+    assert output(plain) == b"1 2"
+    assert [fate in each.detail for each in plain.project.attempts(1) if each.outcome == "failed"] == [True]
+
+
+def test_a_comparison_that_never_answers_fails_its_job_and_says_why(plain):
+    publish(plain.site, quorum=2, retries=1, compare=function(plain.site, "alike", "def alike(a, b): 1 / 0"))
+    plain.host().do(), plain.host().do()
+    assert "compare rules:alike raised ZeroDivisionError" in job(plain)[1]
+
+
+@pytest.mark.parametrize(("owner", "step"), [(Judge, "examine"), (Round, "_decide"), (Round, "_keep")])
+def test_a_bug_in_a_round_is_logged_and_the_server_goes_on(plain, monkeypatch, owner, step):
+    publish(plain.site)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, step, lambda *_: 1 / 0)
+        plain.host().do()
+        eventually(lambda: plain.bugs)
+    assert isinstance(plain.bugs.pop(), ZeroDivisionError)
+    eventually(lambda: plain.pass_time(60) or plain.project.counts(1).done)
+
+
+def test_a_job_whose_accepted_upload_is_lost_fails_and_can_be_retried(server, monkeypatch):
+    def full(*_):
+        raise OSError("no room")
+
+    batch = publish(server.site).batch
+    with monkeypatch.context() as patch:
+        patch.setattr(Round, "_keep", full)
+        server.host().do()
+        assert job(server) == ("running", None)
+    server.site.blobs.delete("up/1/0")
+    server.pass_time(60)
+    assert job(server) == (
+        "failed",
+        "its accepted result cannot be opened: its upload has gone from the project's store",
+    )
+    server.write(served.retry_failed, batch)
+    server.host().do()
+    assert output(server) == b"answer to 1\n"
 
 
 def test_a_validator_that_hangs_holds_up_only_its_own_batch(plain, tmp_path):

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import http.client
 import itertools
+import logging
 import secrets
 import tempfile
 import threading
@@ -192,6 +193,8 @@ class Running:
         self.store = Store(site)
         self.engine = Engine(self.store, site, "http://127.0.0.1:1/", self.now)
         self._names = itertools.count(1)
+        self.bugs = []  # that the engine has outlived; any that is left here fails the test
+        logging.getLogger("stoker.server").addFilter(self._note)
         if keeping:
             self.start_keeping()
 
@@ -207,6 +210,13 @@ class Running:
             self._thread.join()
             self._loop.close()
             self.db.close()
+            logging.getLogger("stoker.server").removeFilter(self._note)
+        assert not self.bugs
+
+    def _note(self, record):
+        if record.exc_info:
+            self.bugs.append(record.exc_info[1])
+        return True
 
     def start_keeping(self):
         async def start():

@@ -1,11 +1,13 @@
 """Judges results, and hands accepted ones on. Whatever opens them runs in a child process, under a time limit.
 
 A result that fails its check is its host's failure. If a validator gives no answer, nobody can say whose fault that is:
-the results that it was given count as failures of the job, and not of their hosts.
+the results that it was given count as failures of the job, and not of their hosts. But one bad result must not spoil
+another, so when a comparison gives no answer, each is compared with itself, and only one that fails there too is lost.
 """
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import sys
@@ -24,6 +26,8 @@ from stoker._wording.text import duration, printable
 
 _BYTES_PER_EXTRA_S = 1 << 20
 _PROGRAM = "from stoker._server.judging.child import main; main()"
+
+log = logging.getLogger("stoker.server")
 
 
 class Entry(NamedTuple):
@@ -47,6 +51,10 @@ class Fault(NamedTuple):
 class Findings(NamedTuple):
     sound: dict[int, list[int]]  # each task, and the earlier ones that it agrees with
     faults: dict[int, Fault]
+
+
+class LostResultError(StateError):
+    """It was sound, and can no longer be opened."""
 
 
 class Child:
@@ -114,7 +122,7 @@ class Judge:
     async def outputs(self, entry: Entry) -> Path:
         """Of a result that has been found sound."""
         if fault := await self._open(entry):
-            raise StateError(f"the accepted result cannot be opened: {fault.why}")
+            raise LostResultError(f"its accepted result cannot be opened: {fault.why}")
         return self._opened[entry.task.id]
 
     async def hook(self, case: Case, folder: Path) -> str | None:
@@ -156,16 +164,23 @@ class Judge:
         if fault := await self._open(rival):
             found.faults[rival.task.id] = fault
             return
-        one, other, rule = self._opened[rival.task.id], self._opened[entry.task.id], self._policy.compare
-        if isinstance(rule, Function):
-            name, answer = f"compare {rule.name}", await self._run(rule, case, (one, other))
-        else:
-            order = Compare(limit_s=self._limit_s(entry, rival), folders=(str(one), str(other)), tolerance=rule)
-            name, answer = "comparing its outputs", await self._ask(order)
-        if answer.failed:
-            found.faults[entry.task.id] = found.faults[rival.task.id] = Fault(f"{name} {answer.why}", is_hosts=False)
-        elif answer.yes:
+        if (answer := await self._alike(case, rival, entry)).yes:
             found.sound[entry.task.id].append(rival.task.id)
+        elif answer.failed:
+            rule = self._policy.compare
+            name = f"compare {rule.name}" if isinstance(rule, Function) else "comparing its outputs"
+            alone = {each.task.id: await self._alike(case, each, each) for each in (rival, entry)}
+            bad = {task: each.why for task, each in alone.items() if each.failed}
+            found.faults.update({task: Fault(f"{name} {why}", is_hosts=len(bad) == 1) for task, why in bad.items()})
+            if not bad:
+                log.warning("Two results of job %s are taken to differ: %s %s.", case.job.name, name, answer.why)
+
+    async def _alike(self, case: Case, first: Entry, second: Entry) -> Answer:
+        one, other, rule = self._opened[first.task.id], self._opened[second.task.id], self._policy.compare
+        if isinstance(rule, Function):
+            return await self._run(rule, case, (one, other))
+        order = Compare(limit_s=self._limit_s(first, second), folders=(str(one), str(other)), tolerance=rule)
+        return await self._ask(order)
 
     async def _run(self, function: Function, case: Case, folders: tuple[Path, ...], decides: bool = True) -> Answer:
         order = Run(

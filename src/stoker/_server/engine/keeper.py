@@ -5,13 +5,12 @@ Each batch with chores has a lane with a child process of its own, so a validato
 
 import asyncio
 import contextlib
-import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from stoker._model.errors import StateError
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.judge import Child
+from stoker._server.engine.mishaps import log_mishap
 from stoker._server.engine.rounds import Round, Workplace
 from stoker._store import Database, Site, Store
 from stoker._store.served import chores, life, litter, tasks
@@ -23,8 +22,6 @@ _IDLE_CHILD_S = 60.0
 _SCRATCH_EVERY_S = 60.0
 _AT_ONCE = 200
 _SHARED_AT_ONCE = 20  # these are removed inside a transaction
-
-log = logging.getLogger("stoker.server")
 
 
 class Keeper:
@@ -86,8 +83,8 @@ class Keeper:
             while await Round(self._place, batch).run(child, self.patience_s):
                 pass
             self.wake()  # for a chore that came as the last round found none, or a batch that waits for a lane
-        except (StateError, OSError) as error:
-            log.error("Cannot check results: %s", error)
+        except Exception as error:
+            log_mishap("check results", error)
             await asyncio.sleep(_POLL_S)
         finally:
             self._idle[batch] = time.monotonic(), child
@@ -138,9 +135,9 @@ async def _repeat(step: Callable[[], Awaitable[None]], news: asyncio.Event) -> N
         try:
             await step()
             said = None
-        except (StateError, OSError) as error:
+        except Exception as error:
             if said != (said := str(error)):
-                log.error("Cannot look after jobs: %s", error)
+                log_mishap("look after jobs", error)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_POLL_S):
                 await news.wait()

@@ -16,7 +16,8 @@ from stoker._model.errors import StateError
 from stoker._model.release import Function
 from stoker._model.tasks import Stage
 from stoker._server.engine.editions import Edition, Editions
-from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge
+from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge, LostResultError
+from stoker._server.engine.mishaps import log_mishap
 from stoker._server.judging.comparing import files_in
 from stoker._store import Database, Site, Store
 from stoker._store.served import Output, callers, chores, life, tasks
@@ -49,6 +50,7 @@ class Round:
         self._store, self._clock = place.store, place.clock
         self._lease = secrets.token_hex(8)
         self._problems: dict[int, str] = {}  # by job: faults of the server's own
+        self._lost: dict[int, str] = {}  # by job: why its accepted result can never be put in place
 
     async def run(self, child: Child, patience_s: float) -> bool:
         """Returns whether there was anything to do."""
@@ -103,7 +105,7 @@ class Round:
         for job, case in cases.items():
             try:
                 found[job] = await judge.examine(case)
-            except (StateError, OSError) as error:
+            except Exception as error:
                 self._note(job, error)
         return found
 
@@ -137,7 +139,9 @@ class Round:
                 if task in cases[job].entries:  # or else it came after this round began, and has a round of its own
                     folder = await judge.outputs(cases[job].entries[task])
                     placed[job] = await asyncio.to_thread(self._keep, edition, cases[job], task, folder)
-            except (StateError, OSError) as error:
+            except LostResultError as error:
+                self._lost[job] = str(error)
+            except Exception as error:
                 self._note(job, error)
         return placed
 
@@ -173,12 +177,14 @@ class Round:
         """Returns the jobs that are now done, and those whose hook is owed with the number of the try."""
         now, done, owed = self._clock(), [], {}
         for job, tries in hooks.items():
-            life.read_job(db, job, lock=True)
+            row = life.read_job(db, job, lock=True)
             if not chores.holds_lease(db, job, self._lease):
                 continue
             if job in self._problems:
                 chores.put_off(db, now + _AFTER_A_FAULT_S, job, self._lease, self._problems[job])
                 continue
+            if job in self._lost and row.is_unplaced:
+                life.give_up_job(db, now, job, self._lost[job])
             if job in placed and life.finish_job(db, job, placed[job]):
                 done.append(job)
                 tries = int(edition.release.policy.on_accept is not None)
@@ -194,10 +200,11 @@ class Round:
         job, problem = case.job.id, None
         try:
             if winner in case.entries:  # or else the job has been started again
-                entry = case.entries[winner]
-                folder = self._place.site.layout.outputs(job) if self._files_are_here else await judge.outputs(entry)
+                folder = self._place.site.layout.outputs(job)
+                if not (self._files_are_here and folder.is_dir()):  # a backup of blobs has no such folder
+                    folder = await judge.outputs(case.entries[winner])
                 problem = await judge.hook(case, folder)
-        except (StateError, OSError) as error:
+        except Exception as error:
             problem = str(error).rstrip(".")
 
         def end(db: Database) -> None:
@@ -215,5 +222,5 @@ class Round:
         await self._store.write(end)
 
     def _note(self, job: int, error: Exception) -> None:
-        log.error("Cannot check or keep a result: %s", error)
+        log_mishap("check or keep a result", error)
         self._problems[job] = str(error).rstrip(".")

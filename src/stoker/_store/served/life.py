@@ -74,7 +74,7 @@ def advance_job(db: Database, now: float, job: int, policy: Policy) -> None:
 
 
 def give_up_job(db: Database, now: float, job: int, why: str) -> None:
-    db.execute("UPDATE job SET state = 'failed', verdict = ?, wanted = 0 WHERE id = ?", (why, job))
+    db.execute("UPDATE job SET state = 'failed', verdict = ?, wanted = 0, accepted = NULL WHERE id = ?", (why, job))
     for task in open_tasks(db, job):
         _drop(db, now, task)
     add_chore(db, now, job)
