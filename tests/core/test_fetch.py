@@ -8,7 +8,7 @@ from stoker._model import reasons as r
 from stoker._model.devices import Device
 from stoker._model.events import Cause, Pause
 from stoker._model.projects import CPU, Bar, CardRule, Errand
-from stoker._model.work import Hold
+from stoker._model.work import Hold, Progress
 from tests.core.volunteer import DAY, HOUR, Volunteer
 from tests.core.world import gpu
 
@@ -358,3 +358,49 @@ def test_tasks_wider_than_the_cores_that_cards_leave_are_fetched_only_if_nothing
     world.run(24)
     assert (world.count(cuda), world.count(wide), world.count(narrow)) == ((1, 0, 3) if other_work else (1, 1, 0))
     assert world.held(wide) == (not other_work) and "w1" in world.done
+
+
+@pytest.mark.parametrize("endless", [False, True])
+def test_cores_that_paused_cards_leave_get_work(endless):
+    world = Volunteer(gpu("a"), gpu("b"))
+    cuda, cpu = world.app("g", "gpu", hours=99, gpus=1), world.app("c")
+    world.give(cuda, 2)
+    world.serve(cpu)
+    world.run(2)
+    assert world.count(cpu) == 2
+    world.pause(gpu_tasks=Pause(Cause.USER, endless))
+    world.run(3)
+    assert world.count(cpu) == 4
+
+
+def test_backup_that_shares_a_card_lets_it_go_when_other_work_waits():
+    world = Volunteer(gpu("a"))
+    spare = world.app("b", "backup", gpus=0.5, cpus=0.1, checkpoint_s=None)
+    world.serve(spare, share=0)
+    world.answer_calls()
+    world.give(world.app("m", hours=9, gpus=1))
+    world.finish("b1")
+    world.run(2)
+    assert world.active == ["m1"] and sorted(world.tasks) == ["b1", "b2", "m1"]
+
+
+def test_time_left_to_a_task_from_before_a_restart_is_not_taken_for_the_projects_deadline():
+    world = Volunteer(cores=1)
+    app = world.app("t", hours=2)
+    world.give(world.app("t", hours=2, days=0.01), progress=Progress(fraction=0.9, elapsed_s=6480, saved_s=6480))
+    world.run(1)
+    world.serve(app)
+    world.answer_calls()
+    assert world.active == ["t2"]
+
+
+def test_wide_tasks_are_fetched_though_narrow_ones_would_fill_every_gap_first():
+    world = Volunteer(cores=8, **BUFFER)
+    narrow, wide = world.app("n", "narrow", hours=5), world.app("w", cpus=8)
+    for _ in range(8):
+        world.give(narrow)
+        world.run(2 / 3)
+    world.serve(narrow)
+    world.serve(wide)
+    world.run(48)
+    assert 16 <= sum(name.startswith("w") for name in world.done) <= 28

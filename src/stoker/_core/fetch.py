@@ -77,7 +77,7 @@ class Fetcher:
             lows = [appetite.dry_s - ahead[tier] for appetite in appetites for tier in (SOON, LEAST)]
             self.low_in_s = min([self.low_in_s, *(low for low in lows if low > 0)])
             self.short |= any(low <= 0 for low in lows)
-            if resource != CPU:
+            if resource != CPU and not rules.lends_cores(self._ledger.activity):
                 feeders += max((self._feeders(now, resource, appetite) for appetite in appetites), default=0)
         return orders
 
@@ -144,14 +144,16 @@ class Fetcher:
         )
         preferences = self._ledger.preferences
         top_up_s = horizons(preferences)[-1] - preferences.extra_buffer_s / TOP_UPS
-        whole = _share_out(now, [each for each in regular if each.dry_s <= top_up_s], WHOLE_BUFFER, queued)
+        whole = (
+            _share_out(now, regular, WHOLE_BUFFER, queued) if any(each.dry_s <= top_up_s for each in regular) else {}
+        )
         for appetite in appetites:
             account, order = appetite.account, orders[appetite.account]
             tasks = max(parts.get(appetite, 0) for parts in (soon, least, whole))
             idle = appetite.idle > 0 and appetite in soon
             pressing = idle or ((appetite in least or appetite in soon) and _worth_a_call(appetite))
             pressing = pressing or (tasks > 0 and not appetite.tasks)
-            if appetite.cramped > tasks and self._is_owed(now, appetite, outlook):
+            if appetite.cramped >= max(tasks, 1) and self._is_owed(now, appetite, outlook):
                 tasks, pressing = appetite.cramped, pressing or appetite.cramped > 2 * (appetite.tasks - 1)
             tasks = max(tasks, self._ordered(appetite))
             account.fetch[resource] = _why_not(now, appetite, resource, tasks)
@@ -161,12 +163,17 @@ class Fetcher:
                 order.pressing |= pressing
 
     def _backups(self, now: float, outlook: Outlook, able: list[Appetite], accounts: list[Account]) -> list[Appetite]:
-        """Those that may be asked. A call under way may bring work, and a mere guess does not show a device idling."""
+        """Those that may be asked. A call under way may bring work, and a mere guess does not show a device idling.
+
+        One that shares a card does not top it up while others wait, or it would never leave that card.
+        """
         if any(each.call and now < each.call.at + SLOW_CALL_S and each.project.share > 0 for each in accounts):
             return []
         here = [(program, backlog) for program, backlog in outlook.backlogs.items() if backlog.tasks]
         sure = all(program.estimates.lessons and not backlog.waiting for program, backlog in here)
-        return [appetite for appetite in able if appetite.backup and (sure or appetite.idle)]
+        waited = any(backlog.waiting and program.account.project.share > 0 for program, backlog in here)
+        backups = [appetite for appetite in able if appetite.backup and (sure or appetite.idle)]
+        return [each for each in backups if not (waited and each.cards and each.tasks and each.idle < 1)]
 
     def _is_owed(self, now: float, appetite: Appetite, outlook: Outlook) -> bool:
         """To begin a turn takes a greater debt than to go on with one."""

@@ -2,7 +2,7 @@
 
 Each resource is played forward by itself, so trouble on one says nothing about another. Running tasks keep their room,
 and waiting ones take what comes free, the most pressed first, within every limit and cap. GPUs go first, and the cores
-and RAM that they start with stay theirs. This gives the gaps that new work could fill, and the tasks that are
+and RAM that they start with stay theirs, unless they are paused. This gives the gaps that new work could fill, and the tasks that are
 
 - at risk: they would miss their deadline if all took half as long again, and a longer task went ahead of them. They,
   and all before them, are urgent.
@@ -53,6 +53,7 @@ class Outlook:
     fraction: float  # of the calendar in which the resource runs
     empty: Amounts  # what is free with none of its own tasks running
     devices: float
+    lasting: float  # the same on average, since cores that paused GPU tasks have lent will be taken back
     gaps: list[tuple[float, Amounts | None]] = field(default_factory=list)  # from when; None is full
     due: dict[int, float] = field(default_factory=dict)  # work by deadline, in steps
     running: list[tuple[float, float, float]] = field(default_factory=list)  # each one's deadline, end and width
@@ -100,17 +101,20 @@ class Forecaster:
                 _add(free, run.takes, -1)
         kinds = dict.fromkeys(card.device.kind for card in ledger.cards.values() if not card.device.hidden_by)
         kinds |= {program.resource: None for program in ledger.programs.values() if program.resource != CPU}
-        outlooks = {}
+        outlooks, without_gpus = {}, free
         for resource in (*kinds, CPU):
             own = [run for run in runs if run.entry.owner.resource == resource and not (run.exit and run.exit.ok)]
-            play = _Play(now, horizon_s, self._outlook(resource, free), self._devices(resource))
+            outlook = self._outlook(resource, free)
+            if resource == CPU and rules.lends_cores(ledger.activity):
+                outlook = self._with_lent_cores(outlook, without_gpus)
+            play = _Play(now, horizon_s, outlook, self._devices(resource))
             for run in own:
                 play.resume(run, ledger)
             for lane in self._queue.lanes.values():
                 if lane.head.program and lane.head.program.resource == resource:
-                    play.line_up(lane, self._spots(now, lane, free), ledger)
+                    play.line_up(lane, self._spots(now, lane, outlook.empty), ledger)
             free = play.run()
-            outlooks[resource] = play.outlook
+            outlooks[resource] = outlook
         return outlooks
 
     def _devices(self, resource: Resource) -> list[Pool]:
@@ -125,7 +129,15 @@ class Forecaster:
         pools = self._ledger.pools
         cores = max(0, min(free[pools.cores], free[pools.cpus]) // WHOLE)
         fraction = rules.availability(self._ledger.activity, on_gpu=resource != CPU)
-        return Outlook(fraction, free, cores if resource == CPU else len(self._devices(resource)))
+        devices = cores if resource == CPU else len(self._devices(resource))
+        return Outlook(fraction, free, devices, devices)
+
+    def _with_lent_cores(self, beside_gpus: Outlook, free: Amounts) -> Outlook:
+        outlook, activity = self._outlook(CPU, free), self._ledger.activity
+        if not (activity.gpu_tasks and activity.gpu_tasks.endless):
+            taken = min(1.0, rules.availability(activity, on_gpu=True) / outlook.fraction)
+            outlook.lasting -= taken * (outlook.devices - beside_gpus.devices)
+        return outlook
 
     def _spots(self, now: float, lane: Lane, free: Amounts) -> list[spots.Spot]:
         """Where a lane's tasks will run. One that waits only for its files, or for a few minutes, is counted on."""

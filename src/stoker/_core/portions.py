@@ -118,12 +118,12 @@ class _Deadlines:
         latency_s, task_s = min(latencies), appetite.task_s
         self.usable_s = usable_s = max(0.0, self._safe_s(latency_s))
         due_s = sum(work_s for step, work_s in outlook.due.items() if step * DUE_STEP_S <= latency_s)
-        spare_s = outlook.devices * (usable_s - task_s / appetite.width / 2) - due_s
+        spare_s = outlook.lasting * (usable_s - task_s / appetite.width / 2) - due_s
         later = [(end_s * outlook.fraction, width) for left_s, end_s, width in outlook.running if left_s > latency_s]
         self.undisturbing = (spare_s - sum(width * min(run_s, usable_s) for run_s, width in later)) / task_s
         for step in sorted(step for step in outlook.due if step * DUE_STEP_S > latency_s):
             due_s += outlook.due[step]
-            spare_s = min(spare_s, outlook.devices * self._safe_s(step * DUE_STEP_S) - due_s)
+            spare_s = min(spare_s, outlook.lasting * self._safe_s(step * DUE_STEP_S) - due_s)
         own_s = sum(outlook.backlog(offer.program).work_s for offer in offers)
         spare_s = min(spare_s, sum(offer.devices for offer in offers) * self._safe_s(max(latencies)) - own_s)
         self.tasks = min(spare_s / task_s, *map(self._within_its_own_room, offers, latencies))

@@ -27,7 +27,7 @@ class Program:
     streak: Bench = field(default_factory=Bench)
     light: bool = False
     latency_s: float | None = None  # from a task's arrival to its deadline
-    sent_at: float = 0.0
+    sent_at: float = float("-inf")  # when a call last brought one. Without that, the latency may be longer
 
     @property
     def resource(self) -> Resource:

@@ -151,10 +151,9 @@ class Roster:
         account.tasks += 1
         account.dry = False
         account.supply(program.resource).recent.append(entry.task)
-        program.sent_at = now
         if account.call:
             account.call.served.add(program.resource)
-            program.latency_s = entry.deadline - now
+            program.latency_s, program.sent_at = entry.deadline - now, now
         else:  # it came before a restart, and has used up some of its time
             program.latency_s = max(program.latency_s or 0.0, entry.deadline - now)
 

@@ -32,6 +32,11 @@ def _weight(pause: Pause) -> tuple[bool, bool]:
     return pause.endless, pause.cause not in BRIEF
 
 
+def lends_cores(activity: Activity) -> bool:
+    """Whether the cores that would feed GPU tasks are free for now."""
+    return activity.gpu_tasks is not None and activity.tasks is None
+
+
 def own_pause(entry: Entry) -> r.Reason | None:
     if entry.task.hold:
         return r.Held(entry.task.hold)
