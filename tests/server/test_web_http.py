@@ -1,5 +1,6 @@
 """Downloads, and the limits that hold for every route."""
 
+import gzip
 import hashlib
 import logging
 import random
@@ -104,3 +105,11 @@ def test_no_secret_reaches_the_log(served, caplog):
         assert b" 400 " in peer.recv(4096)
     assert "New account 1: Ada" in caplog.text
     assert key not in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "zstd"])
+def test_a_compressed_body_gets_the_protocols_own_error(served, encoding):
+    headers = {"Content-Encoding": encoding}
+    for body in (gzip.compress(b"<scheduler_request></scheduler_request>"), b"not what it is said to be"):
+        assert served.ask("cgi", body, headers).root.get("message").startswith("Error in request message")
+        assert "cannot be read" in served.ask("file_upload_handler", body, headers).root.get("message")

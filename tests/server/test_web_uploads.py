@@ -10,6 +10,7 @@ from stoker._model.errors import StateError
 from stoker._server.web import uploads as handler
 from stoker._store import Layout, Site, accounts
 from stoker._store.folder import FolderBlobs
+from stoker._store.served import cancel
 from stoker._wire import uploads
 from stoker._wire.uploads import UploadStatus
 from tests.support.command import eventually
@@ -45,12 +46,13 @@ class Output:
     def stored(self):
         return b"".join(self.served.site.blobs.read(self.key))
 
-    def cut(self, count):
+    def cut(self, count, meanwhile=lambda: None):
         """The connection ends after that many bytes of the data."""
         head = self.head()
         with self.served.connect() as peer:
             start = f"POST /file_upload_handler HTTP/1.1\r\nHost: a\r\nContent-Length: {len(head + DATA)}\r\n\r\n"
             peer.sendall(start.encode() + head + DATA[:count])
+            meanwhile()
             peer.shutdown(socket.SHUT_WR)
 
 
@@ -107,6 +109,30 @@ def test_a_resumed_upload_with_a_wrong_md5_starts_again(output):
     assert "wrong MD5" in reply.message
     output.send(bytes(500))
     assert (output.send().status, output.stored) == (DONE, DATA)
+
+
+def test_the_size_of_an_output_is_told_only_to_whoever_was_sent_its_name(output):
+    other = Output(output.served)
+    output.send()
+    for guess in (f"{output.task.name}_0", other.file.name.replace(other.task.name, output.task.name)):
+        assert output.post(uploads.size_query(guess)).file_size == 0
+    assert output.size == len(DATA)
+
+
+def test_an_upload_that_is_cut_after_its_task_has_ended_leaves_nothing(output, monkeypatch):
+    served, blobs, parts = output.served, output.served.site.blobs, []
+    for step in ("_take", "_append"):
+        real = getattr(handler.Uploads, step)
+        monkeypatch.setattr(handler.Uploads, step, lambda *given, real=real: [real(*given), parts.append(real)][0])
+
+    def end_the_task():
+        eventually(lambda: parts)
+        served.with_db(cancel, 0.0, 1)
+        busy = "SELECT 1 FROM chore UNION SELECT 1 FROM litter"
+        eventually(lambda: not served.with_db(lambda db: db.execute(busy).fetchone()))
+
+    output.cut(30_000, end_the_task)
+    eventually(lambda: len(parts) == 2 and not blobs.partial_size(output.key))
 
 
 def test_no_host_can_write_over_an_output(output):

@@ -13,12 +13,19 @@ def task_name(batch: str, job: int, task: int) -> str:
     return f"{_plain(batch).lstrip('.-')}_{job}_{task}"
 
 
-def output_name(task: str, number: int) -> str:
-    return f"{task}_{number}"
+def output_name(secret: str, task: str, number: int) -> str:
+    """It cannot be guessed, since whoever knows it may ask for the file's size."""
+    return f"{task}_r{_seal(secret, task)[:16]}_{number}"
+
+
+def split_output(name: str) -> tuple[str, int]:
+    """The task's name and the output's number, if it is an output's name."""
+    stem, number = split_number(name) or ("", 0)
+    return stem.rpartition("_")[0], number
 
 
 def split_number(name: str) -> tuple[str, int] | None:
-    """The id at the end of a task's name, or the number at the end of an output's."""
+    """The number at the end of a name, such as a task's id."""
     match = _NUMBERED.fullmatch(name)
     return (match[1], int(match[2])) if match else None
 
@@ -36,12 +43,16 @@ def file_name(role: str, sha256: str, name: str) -> str:
 
 def upload_token(secret: str, name: str, max_bytes: int) -> str:
     """Laid out as a signature is. A client echoes it with other white space."""
-    return hmac.new(secret.encode(), f"{name} {max_bytes}".encode(), hashlib.sha256).hexdigest() + "\n."
+    return _seal(secret, f"{name} {max_bytes}") + "\n."
 
 
 def is_token(secret: str, name: str, max_bytes: int, shown: str) -> bool:
     ours, theirs = ("".join(each.split()).rstrip(".") for each in (upload_token(secret, name, max_bytes), shown))
     return hmac.compare_digest(ours.encode(), theirs.encode(errors="replace"))
+
+
+def _seal(secret: str, text: str) -> str:
+    return hmac.new(secret.encode(), text.encode(), hashlib.sha256).hexdigest()
 
 
 def _plain(text: str) -> str:

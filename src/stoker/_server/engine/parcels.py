@@ -32,7 +32,7 @@ class Parcels:
             result.platform, result.version_num = version.platform, edition.number
             result.plan_class = version.plan_class.name
         for number, logical in enumerate(sheet.outputs):
-            output = self._add_output(output_name(name, number), edition.release.policy.output_bytes)
+            output = self._add_output(output_name(self._secret, name, number), edition.release.policy.output_bytes)
             result.files.append(FileRef(file_name=output, open_name=logical, copy_file=sheet.copy_outputs))
         self._reply.results.append(result)
         return result

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stoker._model.tasks import Stage
 from stoker._model.work import Outcome
 from stoker._server.engine.editions import Editions
-from stoker._server.engine.names import output_name
+from stoker._server.engine.names import split_output
 from stoker._store import Database
 from stoker._store.served.callers import change_standing
 from stoker._store.served.chores import add_chore
@@ -70,11 +70,11 @@ def take_report(db: Database, now: float, editions: Editions, account: int, clai
 
 
 def _upload_problem(db: Database, task: Task, claim: Claim) -> str | None:
-    arrived, reported = uploads(db, task.id), {file.name: file for file in claim.outputs}
+    arrived, reported = uploads(db, task.id), {split_output(file.name): file for file in claim.outputs}
     for number, logical in enumerate(task.terms.outputs):
         if (blob := arrived.get(number)) is None:
             return f"it was reported as a success, but its output {logical} has not been uploaded"
-        if (file := reported.get(output_name(claim.name, number))) is None:
+        if (file := reported.get((claim.name, number))) is None:
             continue
         if file.nbytes != blob.size:
             return f"its output {logical} was reported with a size of {file.nbytes:g} bytes, and has {blob.size}"

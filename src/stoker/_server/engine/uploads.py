@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from stoker._model.release import Blob
 from stoker._server.engine.editions import Editions
-from stoker._server.engine.names import is_token, split_number
+from stoker._server.engine.names import is_token, output_name, split_output
 from stoker._store import Database
 from stoker._store.served.litter import add_litter
 from stoker._store.served.tasks import find_task, record_upload, upload_key, uploads
@@ -30,8 +30,8 @@ _OVER = Refusal("This file's task has been reported or is no longer needed, so i
 
 
 def find_slot(db: Database, editions: Editions, secret: str, name: str, token: str | None) -> UploadSlot | Refusal:
-    stem, number = split_number(name) or ("", 0)
-    if (task := editions.task_named(db, stem)) is None:
+    stem, number = split_output(name)
+    if (task := editions.task_named(db, stem)) is None or name != output_name(secret, stem, number):
         return _UNKNOWN
     max_bytes = editions.get(db, task.release).release.policy.output_bytes
     if token is not None and not is_token(secret, name, max_bytes, token):

@@ -50,6 +50,7 @@ async def answering(front: Front, listener: socket.socket, tls: ssl.SSLContext |
     runner = web.AppRunner(
         app,
         access_log=None,
+        auto_decompress=False,  # no client compresses a request, and a small one could unpack to any size
         logger=_unheard,
         keepalive_timeout=PATIENCE_S,
         lingering_time=_LINGER_S,

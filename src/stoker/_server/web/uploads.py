@@ -98,9 +98,20 @@ class Uploads:
         if isinstance(slot, Refusal):
             raise _Failed(slot.message)
         _check(head, slot, None if request.content_length is None else request.content_length - body.taken_bytes)
-        if slot.complete is None and (refusal := await self._engine.uploaded(slot, await self._take(head, slot, body))):
-            raise _Failed(refusal.message)
+        if slot.complete is None:
+            try:
+                blob = await self._take(head, slot, body)
+            except Exception:
+                await self._clear_if_over(head, slot)
+                raise
+            if refusal := await self._engine.uploaded(slot, blob):
+                raise _Failed(refusal.message)
         return None
+
+    async def _clear_if_over(self, head: UploadHead, slot: UploadSlot) -> None:
+        """The task's files may have been removed while this part was arriving, and nothing else would remove it."""
+        if isinstance(await self._engine.upload_slot(head.name, head.token), Refusal):
+            await asyncio.to_thread(self._blobs.discard, slot.key)
 
     async def _stored_bytes(self, name: str) -> int:
         """A host that is told the whole size sends nothing more. So an unchecked file must seem one byte short."""
