@@ -65,9 +65,11 @@ def add(name: str, folder: Path, as_json: bool) -> None:
 @json_option
 def invite(renew: bool, folder: Path, as_json: bool) -> None:
     """Print an invitation code that is good for one account."""
-    from stoker._store import accounts, get_setting
+    from stoker._store import Layout, Site, accounts, get_setting
 
     with project_database(folder) as db, db.transaction():
+        if renew:  # that code is stored as it is
+            Site.open(Layout(folder)).keep_secrets()
         code = accounts.standing_code(db, renew=True) if renew else accounts.invite(db)
         url = get_setting(db, "public_url")
     link = url and f"{url}?invite_code={code}"

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -75,6 +76,17 @@ class Site:
         with _extra("postgres"):
             from stoker._store.postgres import Postgres
         return Postgres(self.database_url)
+
+    def keep_secrets(self) -> None:
+        """Call it before a secret is stored. Raises OSError.
+
+        Until then others may read a run's state. A database that is shared with a group only stays so.
+        """
+        for ending in () if self.database_url else ("", "-wal", "-shm"):
+            path = Path(f"{self.layout.database}{ending}")
+            with contextlib.suppress(FileNotFoundError):
+                if (mode := path.stat().st_mode) & stat.S_IRWXO:
+                    path.chmod(mode & stat.S_IRWXU)
 
     def mark(self, db: Database) -> None:
         mark = get_setting(db, "site_mark") or secrets.token_hex(16)

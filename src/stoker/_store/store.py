@@ -5,6 +5,7 @@ by itself, so there each write is a transaction of its own, and several run at o
 """
 
 import asyncio
+import logging
 import random
 import threading
 import time
@@ -28,6 +29,11 @@ class Store:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._connections = [site.connect()]  # while one is open, the project cannot be moved
+        try:
+            site.keep_secrets()
+        except OSError as error:
+            words = "Other users can read the server's secrets in %s, as its mode cannot be changed: %s"
+            logging.getLogger("stoker.server").warning(words, error.filename, error.strerror)
         self._spare = list(self._connections)
         self._mine = threading.local()
         self._queue: deque[_Write] = deque()
