@@ -110,3 +110,15 @@ def test_terminal_gets_a_bar_an_eta_and_a_line_for_each_card(stoker, gpus):
     assert process.returncode == 0 and "━" in screen
     assert re.search(r"card 0 +\[bold\]Big .* line-2", screen)
     assert re.search(r"card 1 .* its compute mode is prohibited", screen)
+
+
+def test_the_commands_of_a_run_load_nothing_that_only_a_server_or_a_client_needs(stoker):
+    stoker.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    heavy = {"aiohttp", "http.client", "stoker._cli.server", "stoker._client", "stoker._server.presence"}
+    for words, more in (
+        (("run", "--", "true"), {"cryptography"}),
+        (("status",), {"cryptography", "asyncio"}),
+        (("results", "--to", "out"), {"asyncio"}),
+    ):
+        loaded = set(stoker(*words).split())
+        assert "stoker._store" in loaded and not loaded & (heavy | more)

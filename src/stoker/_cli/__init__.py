@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` and `status` are quick."""
 
+import importlib
 import io
 import os
 import sys
@@ -7,29 +8,42 @@ import sys
 import click
 
 from stoker import __version__
-from stoker._cli import (
-    account,
-    backup,
-    client,
-    devices,
-    key,
-    logs,
-    orders,
-    plan,
-    results,
-    run,
-    server,
-    simulate,
-    status,
-    submit,
-    token,
-    why,
-)
 from stoker._cli.common import Command, say
 from stoker._model.errors import InputError, StateError
 
+# Each command is the function of its name in this module.
+_MODULES = {
+    "run": "run",
+    "client": "client",
+    "handback": "client",
+    "server": "server",
+    "submit": "submit",
+    "cancel": "orders",
+    "priority": "orders",
+    "key": "key",
+    "token": "token",
+    "account": "account",
+    "plan": "plan",
+    "backup": "backup",
+    "move": "backup",
+    "status": "status",
+    "why": "why",
+    "logs": "logs",
+    "results": "results",
+    "devices": "devices",
+    "simulate": "simulate",
+}
+
 
 class _Stoker(click.Group, Command):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:  # all, so that a near miss gets its hint
+            self.add_command(getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name))
+        return self.commands.get(cmd_name)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -49,27 +63,6 @@ class _Stoker(click.Group, Command):
 
 @click.group(
     cls=_Stoker,
-    commands=[
-        run.run,
-        client.client,
-        client.handback,
-        server.server,
-        submit.submit,
-        orders.cancel,
-        orders.priority,
-        key.key,
-        token.token,
-        account.account,
-        plan.plan,
-        backup.backup,
-        backup.move,
-        status.status,
-        why.why,
-        logs.logs,
-        results.results,
-        devices.devices,
-        simulate.simulate,
-    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="stoker run --gpus 0.5 --each lr=0.1,0.01 --each seed=1..3 -- python train.py {lr} {seed}",
 )

@@ -61,10 +61,10 @@ def logs(
 
 
 def _is_worked_on(project: Project) -> bool:
-    from stoker._server.presence import is_served
+    from stoker._local.remote import is_served
     from stoker._system.files import is_locked
 
-    return is_locked(project.layout.lock) or is_served(project.layout, project.db)
+    return is_locked(project.layout.lock) or is_served(project)
 
 
 def _say_files(project: Project, job: Job, number: int, only: str | None, follow: bool, as_json: bool) -> None:

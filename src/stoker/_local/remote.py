@@ -6,16 +6,25 @@ from msgspec.structs import asdict
 
 from stoker._local.views import HostCards, HostView, ServerView
 from stoker._model.errors import InputError
-from stoker._server.presence import is_served
 from stoker._station.views import Why
 from stoker._store import Job, Project, get_setting, served
+from stoker._system.files import is_locked
 
 _MOST_HOSTS = 100
 
 
+def is_served(project: Project) -> bool:
+    """A folder that only `stoker run` has used does not wait for the server's modules to load."""
+    if not (project.layout.server_lock.exists() or project.layout.site.exists()):
+        return False
+    from stoker._server import presence
+
+    return presence.is_served(project.layout, project.db)
+
+
 def server(project: Project) -> ServerView | None:
     """None for a folder that only `stoker run` has used."""
-    url, running = get_setting(project.db, "public_url"), is_served(project.layout, project.db)
+    url, running = get_setting(project.db, "public_url"), is_served(project)
     if not (url or running or project.published()):
         return None
     return ServerView(running=running, url=url, hosts=project.count_hosts())
@@ -36,8 +45,10 @@ def why_unfinished(project: Project, job: Job) -> Why | None:
     """None if its batch was never submitted to a server."""
     if not (sentences := served.why_job(project.db, job.id)):
         return None
-    running = is_served(project.layout, project.db)
-    text = " ".join(sentences if running else ["No `stoker server` is running.", *sentences])
+    listened = project.layout.guests.exists()
+    running = is_served(project) or (listened and is_locked(project.layout.lock))
+    absent = f"No {'`stoker run --listen` or ' if listened else ''}`stoker server` is running."
+    text = " ".join(sentences if running else [absent, *sentences])
     return Why("served" if running else "no_server", text[:1].lower() + text[1:].removesuffix("."))
 
 

@@ -23,6 +23,7 @@ class Layout:
         self.lock = self.root / "project.lock"
         self.server_lock = self.root / "server.lock"
         self.socket = self.root / "control.sock"
+        self.guests = self.root / "guests.json"
         self.orders = self.root / "cards.json"
 
     def create(self) -> None:

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from stoker._batch.batch_file import name_in_file
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError, StateError
 from stoker._server.desk import Desk
 from stoker._server.desk import records as r
 from stoker._server.desk.reports import is_inside
 from stoker._store import Counts
-from stoker._submit.place import Counter
-from stoker._submit.remote import UnreachableError
+from stoker._submit.place import Counter, UnreachableError
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0
 _SILENCE_S = 300.0  # long enough for a server to be restarted
@@ -33,7 +31,11 @@ class Collected(Struct, frozen=True):
 
 def batch_name(text: str) -> str:
     """A batch may be named by its file."""
-    return name_in_file(Path(text)) if text.lower().endswith(".toml") and os.path.isfile(text) else text
+    if not (text.lower().endswith(".toml") and os.path.isfile(text)):
+        return text
+    from stoker._batch.batch_file import name_in_file
+
+    return name_in_file(Path(text))
 
 
 def watch(desk: Counter, batch: str, timeout_s: float | None = None) -> Iterator[r.Status]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from stoker._model.errors import InputError
+from stoker._model.errors import InputError, StateError
 from stoker._server.desk import Desk
 from stoker._store import Layout
 from stoker._system.files import is_locked
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from stoker._submit.remote import Remote
 
 Counter: TypeAlias = "Desk | Remote"
+
+
+class UnreachableError(StateError):
+    """It may well answer later."""
 
 
 class Place(NamedTuple):

@@ -19,16 +19,13 @@ from stoker._model.errors import InputError, StateError
 from stoker._server.desk import records as r
 from stoker._server.limits import is_loopback
 from stoker._store.blobs import CHUNK_BYTES
+from stoker._submit.place import UnreachableError
 from stoker._wire.urls import url_problem
 
 T = TypeVar("T")
 
 _PATIENCE_S = 600.0  # a batch of millions takes minutes to store
 _LONGEST_ANSWER_BYTES = 256 << 20
-
-
-class UnreachableError(StateError):
-    """It may well answer later."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -9,7 +9,6 @@ from typing import Protocol, Self, TypeVar
 
 from stoker._model.batch import JobState, NewJob
 from stoker._model.errors import InputError
-from stoker._server import presence
 from stoker._server.desk import intake, keys, reports
 from stoker._server.desk import records as r
 from stoker._store import Database, Layout, Site, get_setting, served
@@ -50,6 +49,8 @@ class Desk:
         return self._read(look)
 
     def is_served(self) -> bool:
+        from stoker._server import presence
+
         return self._read(lambda db: presence.is_served(self.layout, db))
 
     def announce(self, announcement: r.Announcement) -> r.Finished:
