@@ -2,7 +2,9 @@
 
 import re
 
+from stoker._store import Layout, Project
 from tests.support.command import eventually
+from tests.support.hosts import LINUX, Host, Http
 
 JOB = """
 import os, pathlib, sys, time
@@ -26,9 +28,9 @@ grid = {{ n = "1..{jobs}" }}
 """
 
 
-def listen(stoker, jobs, needs="", name="sweep"):
+def listen(stoker, jobs, needs="", name="sweep", top=""):
     stoker.write("job.py", JOB)
-    batch = stoker.write("batch.toml", BATCH.format(name=name, jobs=jobs, needs=needs))
+    batch = stoker.write("batch.toml", top + BATCH.format(name=name, jobs=jobs, needs=needs))
     stoker.env |= {"WHERE": "home", "SIGNALS": str(stoker.folder)}
     run = stoker.start("run", batch, "--listen", "--host", "127.0.0.1", "--max-cpus", "1")
     run.says("Or, where BOINC is running")
@@ -49,7 +51,7 @@ def outputs(stoker):
 
 
 def test_a_guest_joins_with_the_printed_line_and_each_job_runs_once(stoker):
-    run, line = listen(stoker, 6)
+    run, line = listen(stoker, 6, top="quorum = 2")
     stoker.write("go-guest")
     guest = join(stoker, line, "guest")
     guest.ends()
@@ -78,6 +80,26 @@ def test_the_jobs_of_a_guest_that_vanishes_are_taken_back(stoker):
     assert outputs(stoker) == ["home"] * 2
 
 
+def test_resumed_without_listening_a_run_does_the_jobs_that_guests_had(stoker):
+    run, line = listen(stoker, 2)
+    guest = join(stoker, line, "guest")
+    eventually(lambda: started(stoker, "guest"))
+    guest.process.terminate(), run.process.terminate()
+    assert "2 left" in run.ends(130)
+    assert "No `stoker run --listen` or `stoker server` is running" in stoker("status")
+    stoker.write("go-home")
+    stoker.env["WHERE"] = "home"
+    assert "Took back 1 job that other machines had" in stoker("run", "batch.toml")
+    assert outputs(stoker) == ["home"] * 2
+
+
+def test_guests_get_the_native_variant_of_a_batch_that_has_both_kinds(stoker):
+    stoker.write("app", "API_VERSION_7.20.5")
+    _, line = listen(stoker, 2, f'[[variant]]\nplatform = "{LINUX}"\ncommand = ["./app", "{{n}}"]')
+    eventually(lambda: started(stoker, "home"))
+    assert [task.line for task in Host(Http(line[4]), line[5]).fetch()] == ["2"]
+
+
 def test_a_run_that_fits_only_other_machines_serves_and_keeps_its_key_until_the_batch_changes(stoker):
     lines = []
     for name in ("sweep", "sweep", "other"):
@@ -85,6 +107,8 @@ def test_a_run_that_fits_only_other_machines_serves_and_keeps_its_key_until_the_
         run.says("Variant gpu is not used")
         lines.append(line)
         if name == "other":
+            with Project.open(Layout(stoker.folder / ".stoker")) as project:
+                assert [batch.spec.name for batch in project.batches() if batch.id in project.published()] == [name]
             url, old_key = line[4], lines[0][5]
             join(stoker, [*line[:4], url, old_key, *line[6:]], "guest").says("turned the request down")
         run.process.terminate()

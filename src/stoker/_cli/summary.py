@@ -50,7 +50,7 @@ def _say_outcome(summary: Summary, flag: str) -> None:
     parts = [f"{jobs.done - summary.skipped:,} succeeded", f"{jobs.failed:,} failed"]
     parts[1] += f" ({summary.failed_earlier:,} in an earlier run)" if summary.failed_earlier else ""
     parts += [f"{summary.skipped:,} skipped as done (--restart redoes them)"] if summary.skipped else []
-    parts += [f"{jobs.waiting:,} left"] if jobs.waiting else []
+    parts += [f"{left:,} left"] if (left := jobs.waiting + jobs.running) else []
     say(f"Batch {summary.batch}: {', '.join(parts)}, in {text.duration(summary.seconds)}.")
     if summary.interrupted:
         say("Interrupted. The same command resumes it.")

@@ -1,11 +1,13 @@
 """Serves a run's batch to the machines that have its key."""
 
 import contextlib
+import dataclasses
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from stoker._abi.markup import leaves
 from stoker._batch.plan import Plan
@@ -13,12 +15,16 @@ from stoker._model.errors import StateError
 from stoker._server.joining import attach_lines
 from stoker._server.main import serving
 from stoker._server.settings import Admission, Settings
-from stoker._store import Database, Layout, Site, accounts
+from stoker._store import Database, Layout, Site, accounts, get_setting
 from stoker._submit.place import Place
 from stoker._submit.sending import Voice, Wishes, submit
 from stoker._system.files import write_whole
+from stoker._wording.text import listing
 
-_FILE = "guests.json"
+_ALSO_SERVED = (
+    "SELECT name FROM batch WHERE name != ? AND served_spec = spec AND EXISTS"
+    " (SELECT 1 FROM job WHERE batch = batch.id AND state = 'waiting' AND number IS NOT NULL)"
+)
 # For a machine that has no preferences of its own: any others are newer.
 _PREFERENCES = leaves(
     mod_time=1,
@@ -47,15 +53,23 @@ class _Invitation(msgspec.Struct):
 
 def publish(door: Door, layout: Layout, restart: bool, retry_failed: bool, say: Callable[[str], None]) -> None:
     voice = Voice(note=lambda _: None, warn=lambda words: say(f"Warning: {words}"))
-    submit(Place(layout.root, held=True), door.plan, Wishes(restart=restart, retry_failed=retry_failed), voice)
+    # A run judges no result. With a quorum, a guest's would wait for ever, since all guests share one account.
+    policy = replace(door.plan.policy, quorum=1, adaptive=False, compare=None, check=None, on_accept=None)
+    plan = dataclasses.replace(door.plan, policy=policy, warnings=())
+    submit(Place(layout.root, held=True), plan, Wishes(restart=restart, retry_failed=retry_failed), voice)
 
 
 @contextlib.asynccontextmanager
 async def opened(door: Door, layout: Layout, say: Callable[[str], None]) -> AsyncIterator[Callable[[], None]]:
     """Gives a function that raises the server's error, if it has failed."""
-    site, path = Site.open(layout), layout.root / _FILE
+    site, path = Site.open(layout), layout.guests
     with site.connect() as db, db.transaction():
         invitation = _invite(db, path, door.plan.name)
+        # The run has stored the batch again, with the variants that are for this machine.
+        db.execute("UPDATE batch SET served_spec = spec WHERE name = ?", (door.plan.name,))
+        others = [name for (name,) in db.execute(_ALSO_SERVED, (door.plan.name,))]
+    if others:
+        say(f"Warning: those who join also get the jobs of {listing(others)}, which `stoker cancel` stops.")
     port = invitation.port if door.port is None else door.port
     settings = Settings(host=door.host, port=port, url=door.url, name=door.plan.name, accounts=Admission.CLOSED)
     async with serving(site, settings) as server:
@@ -68,7 +82,7 @@ async def opened(door: Door, layout: Layout, say: Callable[[str], None]) -> Asyn
 
 
 def _invite(db: Database, path: Path, batch: str) -> _Invitation:
-    """The key to an earlier batch in this directory stops working."""
+    """The key to an earlier batch in this directory stops working. Only a server's project goes on offering it."""
     try:
         earlier = msgspec.json.decode(path.read_bytes(), type=_Invitation) if path.exists() else None
     except msgspec.DecodeError as error:
@@ -77,6 +91,8 @@ def _invite(db: Database, path: Path, batch: str) -> _Invitation:
         if earlier.batch == batch:
             return earlier
         accounts.set_blocked(db, account.id, True)
+        if not get_setting(db, "public_url"):
+            db.execute("UPDATE batch SET served_spec = NULL WHERE name = ?", (earlier.batch,))
     account = accounts.authenticate(db, key := accounts.create_guest(db, "guest"))
     assert account
     accounts.set_global_preferences(db, account.id, _PREFERENCES, 1)

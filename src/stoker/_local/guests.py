@@ -10,17 +10,35 @@ import time
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from stoker._local import remote
 from stoker._local.feeding import Feeder
 from stoker._local.views import Kind
 from stoker._model.batch import JobState
+from stoker._model.errors import InputError
 from stoker._model.events import Event, TasksWithdrawn
 from stoker._model.work import Outcome, TaskId
-from stoker._store import Job, Project, StoredBatch
+from stoker._store import Job, Project, StoredBatch, served
 from stoker._store.served import claim_local, sharing
-from stoker._wording.text import duration
+from stoker._wording.text import count, duration
 
 LEAST_PATIENCE_S = 20.0
 PATIENCE = 3  # times the longest that a job has taken
+
+
+def take_all_back(project: Project, batch: StoredBatch) -> int:
+    """For a run that does not listen, and would wait for ever for the jobs that hosts have. Returns how many."""
+    root, name = project.layout.root, batch.spec.name
+    if remote.is_served(project) and served.newest_release(project.db, batch.id):  # on PostgreSQL, no lock says so
+        raise InputError(f"A `stoker server` is serving {name} from {root}. Use `stoker submit`, or another --dir.")
+    held = list(project.jobs(batch.id, JobState.RUNNING))
+    for job in held:
+        sharing.take_back(project.db, time.time(), batch.id, job.id)
+    if held and (left := project.counts(batch.id).running):
+        raise InputError(
+            f"Other machines have returned results for {count(left, 'job')} of {name}, which this run cannot take in."
+            f" Add --listen, or start `stoker server` in {root}."
+        )
+    return len(held)
 
 
 class _Out(NamedTuple):

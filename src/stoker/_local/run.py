@@ -13,7 +13,7 @@ from stoker._batch.plan import Digest, Plan
 from stoker._local import history
 from stoker._local.books import Books
 from stoker._local.feeding import Feeder
-from stoker._local.guests import SharedFeeder
+from stoker._local.guests import SharedFeeder, take_all_back
 from stoker._local.session import Display, Session
 from stoker._local.views import Kind, News, Summary
 from stoker._model.batch import JobState
@@ -111,10 +111,13 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
     with project.transaction():
         project.recover()
         batch = project.submit(time.time(), *plan.resolve(_digest_aloud(project, display), layout.root))
+        taken = 0 if settings.door else take_all_back(project, batch)
         if settings.restart:
             project.reset(batch.id, JobState.DONE)
         if settings.restart or settings.retry_failed:
             project.reset(batch.id, JobState.FAILED)
+    if taken:
+        display.tell([News(Kind.NOTE, f"Took back {count(taken, 'job')} that other machines had.")])
     layout.clear_slots()
     done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
     layout.link_results(plan.name, {job.name: job.id for job in done})
