@@ -77,5 +77,7 @@ class Project:
 
     def cancel(self, batch: str, jobs: list[str] | None = None) -> int:
         """Cancel these jobs, by name or number, or else all that are unfinished. Returns how many were."""
+        if isinstance(jobs, str):  # each of its digits would name a job
+            raise InputError(f"jobs must be a list, as in [{jobs!r}].")
         with self._place.open() as desk:
             return desk.cancel(batch, Cancellation(None if jobs is None else list(map(str, jobs)))).count

@@ -10,6 +10,7 @@ import pytest
 from stoker import api
 from stoker._server.desk import records
 from stoker._store import Layout, Site, served
+from tests.server.conftest import start_server  # noqa: F401
 from tests.submit.conftest import Lab
 from tests.support.command import eventually
 from tests.support.hosts import failing
@@ -108,6 +109,30 @@ def test_a_project_on_postgresql_and_s3_gives_the_same_results(me, serve, tmp_pa
     assert me.json("cancel", "sweep", "2", *lab.places["url"])["cancelled"] == 1
 
 
+def test_a_run_leaves_a_batch_to_the_server_that_has_it_on_postgresql(me, stoker, start_server, postgres_url):  # noqa: F811
+    start_server("--dir", "project", "--db", postgres_url)
+    batch = stoker.write("sweep.toml", "[[variant]]\ncommand = ['true']")
+    me("submit", stoker.folder / batch, "--dir", stoker.folder / "project")
+    assert "is serving sweep" in stoker("run", batch, "--dir", "project", status=2)
+
+
+def test_a_run_discards_no_result_that_a_host_has_returned(me, lab, stoker):
+    me("submit", me.native(top="quorum = 2\n[[variant]]\ncommand = ['true']\nname = 'here'"), *lab.places["dir"])
+    lab.host().do()
+    words = stoker("run", Path("sweep.toml").absolute(), "--dir", lab.folder, status=2)
+    assert "returned results for 1 job of sweep" in words
+
+
+@pytest.mark.parametrize(("before", "after"), [(0o644, 0o600), (0o660, 0o660)])
+def test_serving_shuts_strangers_out_of_the_database_and_submitting_does_not(me, serve, before, after):
+    me("submit", me.native(), "--dir", "project")
+    (layout := Layout(Path("project"))).database.chmod(before)
+    me("submit", "sweep.toml", "--dir", "project")
+    assert layout.database.stat().st_mode & 0o777 == before
+    serve(Site.open(layout))
+    assert [path.stat().st_mode & 0o777 for path in layout.root.glob("project.db*")] == [after] * 3
+
+
 def test_one_program_is_submitted_for_a_gpu_with_no_batch_file_and_no_server(me):
     me.write("simulate", "#!/bin/sh\n", 0o755)
     me.write("data.csv")
@@ -167,6 +192,8 @@ def test_python_does_the_same(me, lab, monkeypatch, by_url):
     assert (receipt.batch, receipt.new, project.status("py").priority) == ("py", 4, 2)
     with pytest.raises(TimeoutError):
         project.wait("py", timeout=0.01)
+    with pytest.raises(api.InputError, match="must be a list"):
+        project.cancel("py", "12")
     assert (project.cancel("py", []), project.cancel("py", ["n=4"])) == (0, 1)
     host = lab.host(cores=3)
     host.turn(), host.turn()

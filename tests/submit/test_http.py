@@ -114,6 +114,7 @@ def test_a_malformed_call_gets_its_cause_and_changes_nothing(me, lab, call, monk
         ("GET", "batches/sweep/jobs?limit=0", None, "limit"),
         ("GET", "batches/sweep/jobs?state=lost", None, "state"),
         ("POST", "files/missing", {"keys": ["up/1/0"]}, "keys[0]"),
+        ("POST", "files/missing", {"keys": [f"in/{'0' * 64}\n"]}, "keys[0]"),
         ("POST", "announcements", {"batch": "../up"}, "cannot be the name of a batch"),
         ("POST", "batches", b"[" * 100_000, "Line 1 will not do"),
         ("PUT", "key", {"key": public, "signature": own_word, "files": resigned}, "not signed with the project's key"),
@@ -164,6 +165,9 @@ def test_all_of_a_batch_is_checked_when_it_arrives(me, lab, call, monkeypatch):
         ("1.key", msgspec.to_builtins(sound[2].key), "a key of its own"),
         ("2.work.line", "true", "no shell lines"),
         ("2.work.file.name", "/a.txt", "not a path inside"),
+        ("0.release.policy.newer", 1, "does not know `release.policy.newer`. Upgrade"),
+        ("0.release.versions.0.plan_class.newer", 1, "does not know `release.versions.plan_class.newer`"),
+        ("2.work.newer", 1, "does not know `work.newer`"),
         ("2.work", 7, "Line 3 will not do"),
     ]:
         assert cause in send(place, value), place

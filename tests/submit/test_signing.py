@@ -7,9 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from stoker import api
 from stoker._abi.markup import parse
 from stoker._release.signing import files_of
+from stoker._server.desk import Desk
 from stoker._store import set_setting
+from stoker._submit import keyring
 from stoker._wire import signatures
 from tests.server.conftest import start_server  # noqa: F401
 from tests.support.command import eventually
@@ -139,3 +142,18 @@ def test_the_stock_client_works_before_and_after_a_rotation(me, lab, volunteer):
     assert me.texts("out") == {"n=1/greeting": "hello 1\n", "n=2/greeting": "hello 2\n"}
     query = "SELECT number FROM attempt JOIN release ON release.id = release ORDER BY attempt.id"
     assert lab.with_db(lambda db: db.execute(query).fetchall()) == [(1,), (2,)]
+
+
+def test_of_two_first_submissions_at_once_the_later_takes_the_others_key(me, lab, there, monkeypatch):
+    fresh, rival = keyring.fresh, me.native(name="rival")
+
+    def overtaken(*given):
+        monkeypatch.setattr(keyring, "fresh", fresh)
+        api.Project(lab.folder if isinstance(given[0], Desk) else lab.url, token=lab.token).submit(rival)
+        return fresh(*given)
+
+    monkeypatch.setattr(keyring, "fresh", overtaken)
+    assert "Another submission came first" in there("submit", me.native())
+    assert len(key_files(OWN) + key_files(lab.folder)) == 1
+    host = lab.host(cores=6)
+    assert [is_signed_for(host, task) for task in host.fetch(6)] == [True] * 6

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stoker._batch.plan import Plan
+from stoker._model.errors import InputError
 from stoker._model.release import Blob
 from stoker._release.building import Built, Content, build
 from stoker._release.signing import files_of, with_signatures
@@ -39,39 +40,50 @@ def submit(place: Place, plan: Plan, wishes: Wishes, voice: Voice) -> r.Receipt:
     for warning in built.warnings:
         voice.warn(warning)
     with place.open(create=True) as desk:
-        key = _key(desk, wishes.key, voice)
-        md5s = {file.blob.md5 for file in files_of(built.release)}
-        release = with_signatures(built.release, {md5: sign(key.private, md5) for md5 in md5s})
-        by_digest = {blob.sha256: blob for blob in built.files}
-        inputs = {job.key: by_digest[job.work.file.digest] for job in built.jobs if job.work.file}
-        finished = set(desk.announce(r.Announcement(plan.name)).keys)
-        needed = {blob for job, blob in inputs.items() if wishes.restart or job not in finished}
-        _send(desk, _contents(built, plan, needed), voice)
-        submission = r.Submission(
-            batch=built.batch,
-            release=release,
-            key=key.public,
-            jobs=len(built.jobs),
-            inputs=tuple(dict.fromkeys(inputs.values())),
-            priority=wishes.priority,
-            restart=wishes.restart,
-            retry_failed=wishes.retry_failed,
-        )
-        return desk.publish(submission, built.jobs)
+        about = desk.about()
+        _warn_of_dangers(desk, about, voice)
+        if about.key:
+            return _publish(desk, plan, built, keyring.existing(desk, about.key, wishes.key), wishes, voice)
+        key = keyring.fresh(desk, about, wishes.key)
+        voice.note(f"The project's signing key is {key.path}. Keep a copy: hosts accept no app without it.")
+        try:
+            return _publish(desk, plan, built, key, wishes, voice)
+        except InputError:
+            if wishes.key or not (theirs := desk.about().key) or theirs == key.public:
+                raise
+        key.path.unlink()
+        key = keyring.existing(desk, theirs, None)
+        voice.note(f"Another submission came first, so the signing key is {key.path} instead.")
+        return _publish(desk, plan, built, key, wishes, voice)
 
 
-def _key(desk: Counter, named: Path | None, voice: Voice) -> keyring.Key:
-    about = desk.about()
+def _publish(desk: Counter, plan: Plan, built: Built, key: keyring.Key, wishes: Wishes, voice: Voice) -> r.Receipt:
+    md5s = {file.blob.md5 for file in files_of(built.release)}
+    release = with_signatures(built.release, {md5: sign(key.private, md5) for md5 in md5s})
+    by_digest = {blob.sha256: blob for blob in built.files}
+    inputs = {job.key: by_digest[job.work.file.digest] for job in built.jobs if job.work.file}
+    finished = set(desk.announce(r.Announcement(plan.name)).keys)
+    needed = {blob for job, blob in inputs.items() if wishes.restart or job not in finished}
+    _send(desk, _contents(built, plan, needed), voice)
+    submission = r.Submission(
+        batch=built.batch,
+        release=release,
+        key=key.public,
+        jobs=len(built.jobs),
+        inputs=tuple(dict.fromkeys(inputs.values())),
+        priority=wishes.priority,
+        restart=wishes.restart,
+        retry_failed=wishes.retry_failed,
+    )
+    return desk.publish(submission, built.jobs)
+
+
+def _warn_of_dangers(desk: Counter, about: r.About, voice: Voice) -> None:
     if isinstance(desk, Desk):
         if warning := keys.exposed_key(desk.layout, about.url):
             voice.warn(warning)
     elif desk.is_open_to_eavesdroppers:
         voice.warn(f"{desk.url} is not https, so whoever is on the way can read the token, and run code on the server")
-    if about.key:
-        return keyring.existing(desk, about.key, named)
-    key = keyring.fresh(desk, about, named)
-    voice.note(f"The project's signing key is {key.path}. Keep a copy: hosts accept no app without it.")
-    return key
 
 
 def _contents(built: Built, plan: Plan, inputs: set[Blob]) -> dict[str, tuple[int, Content]]:

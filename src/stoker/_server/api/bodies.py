@@ -27,7 +27,7 @@ def decoded(data: bytes, kind: type[T], what: str = "The body") -> T:
 def read_batch(path: Path) -> tuple[Submission, Iterable[NewJob]]:
     """Paths on the submitter's machine are dropped, so that nothing here can take them for its own."""
     with path.open("rb") as file:
-        head = decoded(_line(file, _LONGEST_HEAD_BYTES), Submission, "Line 1")
+        head = _record(_line(file, _LONGEST_HEAD_BYTES), Submission, 1)
         files = tuple(replace(each, source="") for each in head.batch.files)
         return replace(head, batch=replace(head.batch, files=files)), _Jobs(path, file.tell())
 
@@ -40,9 +40,31 @@ class _Jobs:
         with self._path.open("rb") as file:
             file.seek(self._start)
             for number, line in enumerate(iter(lambda: _line(file, _LONGEST_JOB_BYTES), b""), 2):
-                job = decoded(line, NewJob, f"Line {number}")
+                job = _record(line, NewJob, number)
                 own = job.work.file
                 yield replace(job, work=replace(job.work, file=replace(own, source=""))) if own else job
+
+
+def _record(line: bytes, kind: type[T], number: int) -> T:
+    """Stored records pass over a field that they do not know, and the batch would not be served as it was meant."""
+    record = decoded(line, kind, f"Line {number}")
+    if msgspec.json.encode(record) != line.rstrip():
+        fields = sorted(set(_unknown_fields(decoded(line, object, f"Line {number}"), record)))
+        if fields:
+            raise InputError(f"This server does not know `{fields[0][:200]}`. Upgrade it to the submitter's stoker.")
+    return record
+
+
+def _unknown_fields(sent: object, read: object) -> Iterator[str]:
+    if isinstance(sent, dict) and isinstance(read, msgspec.Struct):
+        for name in sent.keys() - {read.__struct_config__.tag_field}:
+            if name in read.__struct_fields__:
+                yield from (f"{name}.{inner}" for inner in _unknown_fields(sent[name], getattr(read, name)))
+            else:
+                yield name
+    elif isinstance(sent, list) and isinstance(read, tuple):
+        for pair in zip(sent, read, strict=True):
+            yield from _unknown_fields(*pair)
 
 
 def _line(file: BinaryIO, most_bytes: int) -> bytes:

@@ -12,7 +12,7 @@ from stoker._store.records import Counts
 PAGE = 1000
 
 Priority = Annotated[int, Meta(gt=-(10**9), lt=10**9, description="Higher goes first.")]
-FileKey = Annotated[str, Meta(pattern=r"^(in|code)/[0-9a-f]{64}$", max_length=69)]
+FileKey = Annotated[str, Meta(pattern=r"^(in|code)/[0-9a-f]{64}(?![\s\S])")]  # $ would let a newline pass
 Stream = Literal["stdout", "stderr"]
 LOGS: dict[str, Stream] = {"stdout.txt": "stdout", "stderr.txt": "stderr"}
 
