@@ -87,8 +87,8 @@ def hand_back(root: Path, show: Show) -> tuple[int, int]:
 @contextlib.contextmanager
 def _opened(root: Path, flags: Mapping[str, object], show: Show) -> Iterator[tuple[Context, Config, str]]:
     folder, layout = DataDir(root), Layout(root)
-    if layout.database.exists():
-        raise InputError(f"{layout.root} holds the state of `stoker run`. Give the client another --dir.")
+    if layout.has_project():
+        raise InputError(f"{layout.root} holds the state of `stoker run`, or a project. Give the client another --dir.")
     with contextlib.ExitStack() as stack:
         try:
             folder.root.mkdir(parents=True, exist_ok=True)
