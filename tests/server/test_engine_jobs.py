@@ -12,9 +12,10 @@ from stoker._server.engine.judge import Judge
 from stoker._server.engine.rounds import LEASE_S, Round
 from stoker._store import Layout, Site, served
 from stoker._store.backup import backup
+from stoker._store.served import litter
 from stoker._store.served.stock import RETRY_PAUSE_S
 from tests.support.command import eventually
-from tests.support.hosts import Running, failing, function, lying, publish
+from tests.support.hosts import Running, failing, function, lying, publish, stored
 
 
 @pytest.fixture(autouse=True)
@@ -387,6 +388,25 @@ def test_old_files_stay_while_a_task_needs_them_or_a_submission_is_under_way(ser
     assert len(files(server)) == 3
     publish(server.site, 1, name="next", program=b"v2", inputs=lambda n: b"in1")
     only_these_stay(server, b"v2", b"in1")
+
+
+def test_the_files_of_a_broken_off_submission_go_after_a_day(server):
+    publish(server.site, inputs=lambda n: b"needed")
+    server.write(served.hold_files, server.now(), "never")
+    stored(server.site, "in", b"stray"), stored(server.site, "code", b"stray code")
+    server.pass_time(86401)
+    only_these_stay(server, b"v1", b"needed")
+    eventually(lambda: not server.db.execute("SELECT 1 FROM submission").fetchone())
+
+
+def test_no_upload_is_removed_while_a_backup_runs(plain):
+    publish(plain.site)
+    plain.write(served.hold_files, plain.now(), litter.BACKUP)
+    plain.host().do()
+    rest(plain)
+    assert (litter.own_litter(plain.db, plain.now(), 9), len(files(plain))) == ([], 2)
+    plain.db.execute("DELETE FROM submission")
+    only_these_stay(plain, b"v1")
 
 
 def test_a_round_that_dies_at_any_commit_is_taken_over_and_accepts_once(server, tmp_path, monkeypatch):

@@ -63,14 +63,16 @@ def test_backup_has_every_row_and_carries_on_where_the_project_was(original, tmp
     assert [task.line for task in host.received] == ["1", "2", "3"]
 
 
-def test_jobs_that_end_during_a_backup_run_again_from_it(original, tmp_path, monkeypatch):
+def test_a_job_whose_upload_goes_during_a_backup_runs_again_from_it(original, tmp_path, monkeypatch):
     copy_blobs = backup.copy_blobs
 
     def after_the_project_has_moved_on(*arguments):
         monkeypatch.setattr(backup, "copy_blobs", copy_blobs)
         host.call()
         host.finish(next_task(host), b"from after the backup's moment")
-        eventually(lambda: running.project.counts(1).done == 2 and original.blobs.size("up/2/0") is None)
+        eventually(lambda: running.db.execute("SELECT 1 FROM litter WHERE key = 'up/2/0'").fetchone())
+        assert original.blobs.size("up/2/0")
+        original.blobs.delete("up/2/0")  # as when the backup has taken more than a day
         return copy_blobs(*arguments)
 
     monkeypatch.setattr(backup, "copy_blobs", after_the_project_has_moved_on)

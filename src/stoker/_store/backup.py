@@ -1,7 +1,7 @@
 """Copies a project, which may be in use, to a folder that can be served as it is: SQLite, and local files.
 
 The copy shows one moment of the database. A file is stored before a row names it, so files are copied after that
-moment. No input is removed meanwhile. An upload may be, if its job ends: in the copy, that job is waiting again.
+moment. None is removed meanwhile. If an upload is missing all the same, its job is waiting again in the copy.
 The database gets its name last, so a backup that was cut short cannot be taken for a whole one.
 """
 
@@ -21,6 +21,7 @@ from stoker._store.database import Database
 from stoker._store.layout import Layout
 from stoker._store.migrating import migrate
 from stoker._store.schema import PROJECT
+from stoker._store.served.litter import BACKUP
 from stoker._store.served.orders import drop_tasks
 from stoker._store.served.publishing import hold_files
 from stoker._store.served.tasks import upload_key
@@ -29,7 +30,6 @@ from stoker._store.sqlite import Sqlite
 from stoker._system.files import remove_tree, sync
 
 _ENTRIES = ("outputs", "logs", "results", "files", "keys", "cards.json", "server.json")
-_HOLDER = "/backup"  # not a batch's name
 _NEEDED = "SELECT key FROM input UNION SELECT key FROM release_file UNION SELECT key FROM output"
 
 
@@ -50,7 +50,7 @@ def backup(site: Site, folder: Path) -> Backup:
         with _holding_files(source):
             with source.snapshot():
                 uploads = [upload_key(*row) for row in source.execute("SELECT task, number FROM upload")]
-                files = copy_blobs(site.blobs, copy.blobs, uploads)  # first, since they are the ones to go
+                files = copy_blobs(site.blobs, copy.blobs, uploads)
                 jobs = copy_tables(source, target)["job"]
             # Later tasks' ids will be given out again in the copy, so their uploads must not be there.
             others = (key for key in site.blobs.listing() if not key.startswith(("up/", "site/")))
@@ -94,8 +94,8 @@ def _holding_files(db: Database) -> Iterator[None]:
         yield
         return
     with db.transaction():
-        hold_files(db, time.time(), _HOLDER)
-        (hold,) = db.execute("SELECT max(id) FROM submission WHERE batch = ?", (_HOLDER,)).fetchone()
+        hold_files(db, time.time(), BACKUP)
+        (hold,) = db.execute("SELECT max(id) FROM submission WHERE batch = ?", (BACKUP,)).fetchone()
     try:
         yield
     finally:

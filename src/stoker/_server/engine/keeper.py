@@ -5,6 +5,8 @@ Each batch with chores has a lane with a child process of its own, so a validato
 
 import asyncio
 import contextlib
+import functools
+import itertools
 import time
 from collections.abc import Awaitable, Callable
 
@@ -92,26 +94,35 @@ class Keeper:
 
     async def _sweep(self) -> None:
         now = self._clock()
-        releases, own, shared = await self._store.read(
+        releases, lapsed, own, shared = await self._store.read(
             lambda db: (
                 litter.superseded_releases(db),
-                litter.own_litter(db, _AT_ONCE),
+                litter.lapsed_submissions(db, now),
+                litter.own_litter(db, now, _AT_ONCE),
                 litter.shared_litter(db, now, 1),
             )
         )
         if releases:
             await self._store.write(lambda db: litter.release_files(db, releases))
+        if lapsed:
+            await self._find_strays()
+            await self._store.write(lambda db: litter.forget_submissions(db, lapsed))
         if own:
             await asyncio.to_thread(self._remove_own, own)
             await self._store.write(lambda db: litter.forget_litter(db, own))
         if shared:
             delete = self._blobs.delete  # it is safe to repeat
             await self._store.write(lambda db: litter.remove_shared_litter(db, now, _SHARED_AT_ONCE, delete))
-        if releases or shared or len(own) == _AT_ONCE:
+        if releases or lapsed or shared or len(own) == _AT_ONCE:
             self._litter.set()
         if time.monotonic() > self._scratch_at + _SCRATCH_EVERY_S:
             self._scratch_at = time.monotonic()
             await self._clear_scratch()
+
+    async def _find_strays(self) -> None:
+        keys = self._blobs.listing()
+        while some := await asyncio.to_thread(list[str], itertools.islice(keys, _AT_ONCE)):
+            await self._store.write(functools.partial(litter.add_strays, keys=some))
 
     def _remove_own(self, keys: list[str]) -> None:
         for key in keys:

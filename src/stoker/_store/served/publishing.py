@@ -25,7 +25,6 @@ _LONGEST_SUBMISSION_S = 86400.0
 def hold_files(db: Database, now: float, batch: str) -> None:
     """Keep every stored file until the batch of this name is published, or for a day."""
     db.lock(FILES_LOCK)
-    db.execute("DELETE FROM submission WHERE ends_at < ?", (now,))
     db.execute("INSERT INTO submission (batch, ends_at) VALUES (?, ?)", (batch, now + _LONGEST_SUBMISSION_S))
 
 
