@@ -129,6 +129,28 @@ def test_an_idle_host_is_asked_back_soon_and_never_told_to_stop_asking(plain):
     assert 0 < reply.request_delay < reply.next_rpc_delay <= 30
 
 
+def test_hosts_are_asked_back_later_only_while_many_call(plain, monkeypatch):
+    monkeypatch.setattr("stoker._server.engine.call._RECALLS_PER_S", 0.1)
+    hosts = [plain.host() for _ in range(3)]
+    assert [host.call(1).next_rpc_delay for host in hosts] == [15, 20, 30]
+    plain.pass_time(3601)
+    assert hosts[0].call(1).next_rpc_delay == 15
+
+
+def test_a_host_that_gets_less_than_it_asked_for_is_told_why(plain):
+    publish(plain.site, 5000, classes=[PLAIN, CUDA], estimate_s=1.0)
+    assert not plain.host().call(1).messages
+    reply = plain.host().call(1, seconds=1e6)
+    assert (len(reply.results) > 1, "quota" in said(reply), "NVIDIA" in said(reply)) == (True, True, False)
+
+
+def test_an_account_has_only_so_many_hosts(server, monkeypatch):
+    monkeypatch.setattr("stoker._store.served.callers.MOST_HOSTS", 2)
+    first = server.host()
+    assert [host.call().hostid for host in (first, Host(server, first.key), first)] == [1, 2, 0]
+    assert (Host(server, first.key).call().hostid, server.host().call().hostid) == (2, 3)
+
+
 def test_our_client_is_told_which_cards_a_version_suits(plain):
     publish(plain.site, classes=[PlanClass(name="big", gpu_type="nvidia", min_vram_bytes=10 << 30)])
     host = plain.host(coprocs="<coproc_cuda><count>2</count><req_secs>1</req_secs></coproc_cuda>\n")
@@ -178,8 +200,8 @@ def test_a_report_is_acknowledged_again_and_stored_once_whatever_its_name(server
     publish(server.site, name="upload_download")
     host = server.host()
     [task] = host.fetch()
-    host.finish(task, stderr="a <b> & \x1b[31m\n" + "x" * 100_000 + "\nthe end")
-    server.schedule(host.request())
+    host.finish(task, stderr="a <b> & \x1b[31m\nODD" + "x" * 100_000 + "\nthe end")
+    server.schedule(host.request().replace(b"ODD", b"\0\xff&#0;&#xd800;"))
     before = everything(server)
     assert names(host.call().acks) == [task.name]
     assert everything(server) | {"host": None} == before | {"host": None}
@@ -432,7 +454,7 @@ def test_trickles_go_both_ways_once_and_are_bounded(server):
     assert len(served.trickles(server.db, 1)) == MOST_KEPT
 
 
-def test_a_plan_class_plug_in_comes_with_its_release_and_one_that_hangs_refuses(plain, monkeypatch):
+def test_a_plan_class_plug_in_comes_with_its_release_and_one_that_hangs_refuses(plain, monkeypatch, caplog):
     def released(body):
         hook = function(plain.site, "fits", f"import time\ndef fits(host, usage):\n    {body}\n")
         publish(plain.site, 5, classes=[PlanClass(name="picky", hook=hook)])
@@ -444,3 +466,5 @@ def test_a_plan_class_plug_in_comes_with_its_release_and_one_that_hangs_refuses(
     released("time.sleep(30)")
     assert "did not answer" not in said(plain.host(cores=4).call(1))
     assert "did not answer" in served.why_host(plain.db, 3)[0]
+    plain.host(cores=4).call(1)
+    assert caplog.text.count("did not answer") == 1

@@ -131,6 +131,31 @@ def test_a_job_that_no_other_host_takes_goes_back_to_the_same_and_ends(server):
     assert output(server) == b"answer to 1\n"
 
 
+def test_one_account_cannot_fail_a_job_by_inventing_hosts(server):
+    publish(server.site)
+    first, good = server.host(failing), server.host()
+    good.call()
+    first.do(), server.host(failing, key=first.key).do()
+    assert not server.host(key=first.key).fetch()
+    server.pass_time(RETRY_PAUSE_S + 1)
+    server.host(failing, key=first.key).do()
+    server.host(key=first.key).do()  # at once, as no other account calls any more
+    assert output(server) == b"answer to 1\n"
+
+
+def test_a_blocked_accounts_tasks_go_to_others_and_its_results_have_no_vote(server):
+    publish(server.site, 2, quorum=2, retries=0)
+    blocked = server.host()
+    blocked.do()
+    rest(server)
+    [task] = blocked.fetch()
+    server.write(served.dismiss_account, server.now(), 1)
+    assert job(server, 1) == job(server, 2) == ("waiting", None)
+    assert "cannot be changed" in server.upload(task.outputs[0], b"x")
+    server.host().do()
+    assert job(server) == ("running", None)
+
+
 def test_an_abort_by_the_hosts_owner_is_not_the_jobs_failure(plain):
     publish(plain.site, retries=0)
     plain.host().do(203)

@@ -15,6 +15,7 @@ from stoker._server.settings import Admission, Settings, public_url, recall
 from stoker._store import Layout, Site, accounts, get_setting
 from tests.doubles.project.keys import tls_context
 from tests.support.command import until
+from tests.support.hosts import Host, Http, publish
 
 
 def test_one_command_gives_a_running_project_and_says_what_to_do_next(stoker, start_server):
@@ -171,7 +172,10 @@ def test_the_account_commands(stoker, serve):
     assert ask("invite", "--renew")["code"] == served.with_db(get_setting, "invitation_code")
     added = ask("add", "Lab")
     assert served.with_db(accounts.authenticate, added["weak_key"]).name == "Lab"
+    publish(served.site)
+    assert Host(Http(served.url), added["key"]).fetch()
     stoker("account", "block", added["id"], *where)
+    assert Host(Http(served.url), served.look_up()).fetch()
     assert served.with_db(accounts.authenticate, added["key"]) is None
     assert re.search(r"1 +Ada +ada@example.org +\S+\n2 +Lab +- +\S+ +blocked", stoker("account", "list", *where))
     assert "There is no account 3" in stoker("account", "block", 3, *where, status=2)

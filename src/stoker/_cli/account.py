@@ -85,12 +85,14 @@ def invite(renew: bool, folder: Path, as_json: bool) -> None:
 @click.option("--undo", is_flag=True, help="Let it in again.")
 @dir_option
 def block(number: int, undo: bool, folder: Path) -> None:
-    """Refuse an account's keys and password. The tasks that it holds go to others at their deadlines."""
-    from stoker._store import accounts
+    """Refuse an account's keys and password. Its tasks, and its results that are not yet accepted, go to others."""
+    from stoker._store import accounts, served
 
-    with project_database(folder) as db:
+    with project_database(folder) as db, db.transaction():
         if not accounts.set_blocked(db, number, not undo):
             raise InputError(f"There is no account {number}. See `stoker account list`.")
+        if not undo:
+            served.dismiss_account(db, time.time(), number)
     say(f"Account {number} is {'no longer ' if undo else ''}blocked.")
 
 

@@ -1,5 +1,6 @@
 """One scheduler call, as one transaction: who calls, what it reports, what it has lost, and what it gets."""
 
+import logging
 from typing import NamedTuple
 
 from stoker._dispatch import match
@@ -11,7 +12,8 @@ from stoker._server.engine.editions import Edition, Editions
 from stoker._server.engine.names import job_in
 from stoker._server.engine.parcels import Parcels
 from stoker._server.engine.reports import take_report
-from stoker._server.engine.sending import Sending, Traffic
+from stoker._server.engine.sending import Sending
+from stoker._server.engine.traffic import Traffic
 from stoker._store import Database, accounts
 from stoker._store.served import callers, mail, stock, tasks
 from stoker._store.served.callers import Caller, Visit
@@ -37,6 +39,8 @@ _MOST_REPORTS, _MOST_LOOKED_UP, _MOST_TRICKLES, _MOST_MESSAGES = 2000, 2000, 100
 _MOST_RECORDED = 50
 _LONGEST_PREFERENCES = 64 << 10
 _SETTINGS = "SELECT name, value FROM setting WHERE name IN ('project_name', 'code_sign_key', 'code_sign_key_signature')"
+
+log = logging.getLogger("stoker.server")
 
 
 class Shared(NamedTuple):
@@ -78,11 +82,12 @@ class Call:
         self._hand_over_trickles(host.id, held)
         is_short = bool(reply.results)  # of what it asked for, which comes with the next call
         if not trusts_us:
-            callers.record_refusals(db, host.id, [(None, "it holds a signing key that the project cannot vouch from")])
+            callers.record_refusals(db, host.id, [(None, "it holds a signing key that the project cannot vouch for")])
         elif self._work.wants and not reply.results:
             taker = Taker(host.id, account.id, f"host {host.id} ({name})" if name else f"host {host.id}")
             is_short = self._send(taker, held)
-        recall_s = min(max(callers.last_host(db) / _RECALLS_PER_S, _RECALL_S[0]), _RECALL_S[1])
+        crowd = self._shared.traffic.note(self._now, None, host.id)
+        recall_s = min(max(crowd / _RECALLS_PER_S, _RECALL_S[0]), _RECALL_S[1])
         reply.next_rpc_delay = recall_s if is_short else recall_s * _BUSY_RECALLS
         del reply.messages[_MOST_MESSAGES:]
         return self
@@ -211,6 +216,9 @@ class Call:
             self._db, taker.host, [(r.batch, r.words + r.secret) for r in refusals[:_MOST_RECORDED]]
         )
         is_short = not self._work.wants.keys() <= {grant.usage.resource for grant in plan.grants}
-        if is_short:
-            self.reply.messages += [Message(each.words, is_notice=False) for each in refusals]
+        for each in refusals:
+            if is_short or each.is_limit:
+                self.reply.messages.append(Message(each.words, is_notice=False))
+            if each.secret and self._shared.traffic.may_log(self._now, each.batch):
+                log.warning("Host %d was refused. %s%s", taker.host, each.words, each.secret)
         return is_short

@@ -13,7 +13,7 @@ from stoker._model.release import Blob
 from stoker._server.engine.call import Call, Shared
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.keeper import Keeper
-from stoker._server.engine.sending import Traffic
+from stoker._server.engine.traffic import Traffic
 from stoker._server.engine.uploads import Refusal, UploadSlot, find_slot, take_upload
 from stoker._store import Site, Store, ensure_setting
 from stoker._wire.facts import work_request

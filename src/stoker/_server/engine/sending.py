@@ -5,8 +5,7 @@ that other batches can fill the request.
 """
 
 import random
-import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,11 +14,12 @@ from msgspec.structs import replace
 from stoker._dispatch import Grant, Offer, Plan, Speed, Supply, dispatch
 from stoker._dispatch.verdict import first_quorum
 from stoker._model.hosts import WorkRequest
-from stoker._model.refusals import HookFailed
+from stoker._model.refusals import HasItsShare, HoldsTheMost, HookFailed, OverQuota, SizeUnknown, TooLate
 from stoker._model.tasks import Stage
 from stoker._release.sheets import sheet
 from stoker._server.engine.editions import Edition
 from stoker._server.engine.parcels import Parcels
+from stoker._server.engine.traffic import Traffic
 from stoker._store import Database
 from stoker._store.served import stock
 from stoker._store.served.callers import Standing, standings
@@ -30,11 +30,11 @@ from stoker._wording.refusals import explain_for
 from stoker._wording.text import printable
 
 _NEAR_THE_END = 1000  # jobs; from here on a batch's results are reported at once
-_LATELY_S = 3600.0
+_LIMITS = (HasItsShare, HoldsTheMost, OverQuota, SizeUnknown, TooLate)
 _NO_INPUT = "its input file is no longer stored; submit the batch again, with a retry of its failed jobs"
 _NONE_FOR_THIS_HOST = (
     "{}: the jobs that wait need a copy from another account, have just been taken, or have failed on this computer"
-    f" and are kept for others for {RETRY_PAUSE_S / 60:g} minutes"
+    f" or account and are kept for others for {RETRY_PAUSE_S / 60:g} minutes"
 )
 
 
@@ -42,28 +42,7 @@ class Refused(NamedTuple):
     batch: int | None
     words: str
     secret: str = ""  # more words, for the project's owner alone
-
-
-class Traffic:
-    """Which hosts this process has lately given tasks of each batch. It only helps to share work out."""
-
-    def __init__(self) -> None:
-        self._hosts: dict[int, OrderedDict[int, float]] = {}
-        self._lock = threading.Lock()
-
-    def note(self, now: float, batch: int, host: int) -> None:
-        with self._lock:
-            hosts = self._hosts.setdefault(batch, OrderedDict())
-            hosts[host] = now
-            hosts.move_to_end(host)
-            while next(iter(hosts.values())) < now - _LATELY_S:
-                hosts.popitem(last=False)
-
-    def seen(self, batch: int, host: int) -> tuple[int, float]:
-        """How many others, and when the last host came."""
-        with self._lock:
-            hosts = self._hosts.get(batch) or OrderedDict()
-            return len(hosts) - (host in hosts), next(reversed(hosts.values()), 0.0)
+    is_limit: bool = False  # on how much the host gets of a batch that suits it
 
 
 class Sending(NamedTuple):
@@ -172,5 +151,6 @@ def _refusals(plan: Plan, supply: dict[int, Supply]) -> list[Refused]:
         reason = each.reason
         secret = printable(f" ({reason.hook}: {reason.error[:300]})") if isinstance(reason, HookFailed) else ""
         if each.batch or not barred:  # or else it says that no job waits
-            others.append(Refused(batches.get(each.batch), explain_for(each.batch, each.variant, reason), secret))
+            words = explain_for(each.batch, each.variant, reason)
+            others.append(Refused(batches.get(each.batch), words, secret, isinstance(reason, _LIMITS)))
     return barred + others

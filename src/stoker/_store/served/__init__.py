@@ -3,6 +3,7 @@
 A batch, a job, a task or a host is named by its id. A task is one copy of a job on one host, and a row of `attempt`.
 """
 
+from stoker._store.served.life import dismiss_account
 from stoker._store.served.orders import cancel, claim_local, retry_failed, send_trickle, set_priority
 from stoker._store.served.publishing import add_release, hold_files, newest_release, publish
 from stoker._store.served.records import Host, Output, Receipt, Trickle
@@ -17,6 +18,7 @@ __all__ = [
     "add_release",
     "cancel",
     "claim_local",
+    "dismiss_account",
     "hold_files",
     "hosts",
     "newest_release",

@@ -3,6 +3,7 @@
 A host is known by its id, if that is the account's own and the number of the call has not gone back. A lower number
 means a clone or a restored backup, which becomes a host of its own. One with no id is known by its `cpid`. A reply that
 gives an id may be lost, so until a host has used its id, a call that would make another like it gets the same one.
+An account has only so many: beyond them, a new host takes the place of the one that has been silent longest.
 """
 
 from collections.abc import Callable
@@ -14,9 +15,11 @@ from msgspec import Struct
 from stoker._dispatch import Quota, Speed
 from stoker._model.hosts import HostFacts
 from stoker._model.tasks import recent_credit
-from stoker._store.database import Database
+from stoker._store.database import Database, Row
 from stoker._store.served.records import as_json
 from stoker._store.served.tasks import Task
+
+MOST_HOSTS = 10_000  # of one account
 
 _HOST = "SELECT id, seqno, created_at, credit, recent_credit, credit_at FROM host WHERE account = ?"
 
@@ -57,7 +60,8 @@ def identify(db: Database, now: float, visit: Visit) -> Caller:
         db.lock(f"cpid {visit.account} {visit.cpid}")
         unused = "AND seqno < 0" if row or visit.shares_machine else ""
         query = f"{_HOST} AND cpid = ? AND cpid <> '' {unused} ORDER BY id DESC LIMIT 1 {db.for_update}"
-        row = db.execute(query, (visit.account, visit.cpid)).fetchone() or _create(db, now, visit.account)
+        row = db.execute(query, (visit.account, visit.cpid)).fetchone()
+        row = row or _given_up(db, visit.account) or _create(db, now, visit.account)
     host, _, created_at, total, recent, credit_at = row
     db.execute(
         "UPDATE host SET seqno = ?, called_at = ?, address = ?, cpid = coalesce(?, cpid), name = coalesce(?, name)"
@@ -67,7 +71,14 @@ def identify(db: Database, now: float, visit: Visit) -> Caller:
     return Caller(host, is_new_id, created_at, Credit(total, recent_credit(recent, now - credit_at)))
 
 
-def _create(db: Database, now: float, account: int) -> tuple[object, ...]:
+def _given_up(db: Database, account: int) -> Row | None:
+    if not db.execute("SELECT 1 FROM host WHERE account = ? LIMIT 1 OFFSET ?", (account, MOST_HOSTS - 1)).fetchone():
+        return None
+    row: Row | None = db.execute(f"{_HOST} ORDER BY called_at LIMIT 1 {db.skip_locked}", (account,)).fetchone()
+    return row
+
+
+def _create(db: Database, now: float, account: int) -> Row:
     (host,) = db.execute(
         "INSERT INTO host (account, cpid, seqno, name, address, created_at, called_at)"
         " VALUES (?, '', -1, '', '', ?, ?) RETURNING id",
@@ -92,11 +103,6 @@ def record_refusals(db: Database, host: int, refusals: list[tuple[int | None, st
     """Each is a batch, or None, and words."""
     text = as_json(refusals)
     db.execute("UPDATE host SET refusals = ? WHERE id = ? AND refusals <> ?", (text, host, text))
-
-
-def last_host(db: Database) -> int:
-    """About how many there are."""
-    return int(db.execute("SELECT max(id) FROM host").fetchone()[0] or 0)
 
 
 def standings(db: Database, host: int, releases: list[int]) -> dict[tuple[int, int], Standing]:

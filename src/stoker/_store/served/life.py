@@ -14,7 +14,8 @@ from stoker._store.database import Database
 from stoker._store.served.callers import Standing, change_standing, grant_credit
 from stoker._store.served.chores import add_chore
 from stoker._store.served.litter import add_litter, release_inputs
-from stoker._store.served.records import Output
+from stoker._store.served.publishing import newest_release_id, stored_release
+from stoker._store.served.records import OPEN, Output
 from stoker._store.served.stock import learn_speed
 from stoker._store.served.tasks import Task, Terms, end_task, open_tasks, upload_key
 
@@ -78,6 +79,20 @@ def give_up_job(db: Database, now: float, job: int, why: str) -> None:
     for task in open_tasks(db, job):
         _drop(db, now, task)
     add_chore(db, now, job)
+
+
+def dismiss_account(db: Database, now: float, account: int) -> None:
+    """Its open tasks go to others, and its results have no more say in a vote."""
+    query = (
+        f"SELECT DISTINCT job, batch FROM attempt JOIN job ON job.id = job WHERE {OPEN} AND account = ? ORDER BY job"
+    )
+    for job, batch in db.execute(query, (account,)).fetchall():
+        read_job(db, job, lock=True)
+        if theirs := [task for task in open_tasks(db, job) if task.account == account]:
+            for task in theirs:
+                end_task(db, now, task.id, Stage.DROPPED, Outcome.STOPPED, "its host's account was blocked")
+            advance_job(db, now, job, stored_release(db, newest_release_id(db, batch))[3].policy)
+            add_chore(db, now, job)
 
 
 def _move(db: Database, now: float, task: Task, stage: Stage | None, policy: Policy) -> None:

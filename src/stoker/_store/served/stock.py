@@ -2,6 +2,7 @@
 
 A job is on offer while it is waiting, or is running and wants more copies. An account gets one copy of a job. A host
 that has failed a job gets it again after a pause, or at once if no other host that might take it has called lately.
+An account that has failed it on two hosts is treated likewise, or by inventing hosts it could use up any job's retries.
 """
 
 from typing import NamedTuple
@@ -44,6 +45,12 @@ _PICK = f"""
             OR +mine.host = ?3 AND mine.outcome IN ('failed', 'excused') AND mine.ended_at > ?5 AND EXISTS (
                 SELECT 1 FROM host WHERE called_at > ?5
                 AND NOT EXISTS (SELECT 1 FROM attempt AS tried WHERE {_FAILED_ON} AND +tried.host = host.id)
+            )
+            OR +mine.account = ?4 AND mine.outcome = 'failed' AND mine.ended_at > ?5 AND EXISTS (
+                SELECT 1 FROM attempt AS tried WHERE {_FAILED_ON} AND +tried.account = ?4 AND +tried.host <> mine.host
+            ) AND EXISTS (
+                SELECT 1 FROM host WHERE called_at > ?5
+                AND NOT EXISTS (SELECT 1 FROM attempt AS tried WHERE {_FAILED_ON} AND +tried.account = host.account)
             )
         )
     )
