@@ -5,6 +5,7 @@ from msgspec import field
 from stoker._abi.markup import Element
 from stoker._wire import codec
 from stoker._wire.records import File, Record
+from stoker._wire.urls import url_problem
 
 
 class _Spellings(Record, kw_only=True):
@@ -23,6 +24,12 @@ def read_file(element: Element, now: float) -> File:
         (file.upload_urls if is_output else file.download_urls).append(url)
     if more.gzipped_urls:
         file.download_urls, file.download_gzipped = more.gzipped_urls, True
+    file.download_urls, file.upload_urls = _usable(file.download_urls), _usable(file.upload_urls)
     if more.sticky_lifetime > 0:
         file.sticky_expire_time = now + more.sticky_lifetime
     return file
+
+
+def _usable(urls: list[str]) -> list[str]:
+    """If none is, they all stay, so that the file can be refused with its cause."""
+    return [url for url in urls if not url_problem(url)] or urls

@@ -46,7 +46,7 @@ class Named(Record, kw_only=True):
 
 
 class RssFeed(Record, kw_only=True):
-    url: str
+    url: str = ""
     poll_interval: float = 86400.0
 
 

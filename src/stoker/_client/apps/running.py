@@ -110,8 +110,8 @@ class Running:
         """Often at first, and then every half minute."""
         now, active = time.monotonic(), self._meter.active
         self._inspect_at = now + min(now - self._began_at, _INSPECTION_S)
-        if self._slot.file(FINISHED):
-            self._finished_at = self._finished_at or now
+        self._finished_at = (self._finished_at or now) if self._slot.file(FINISHED) else None  # a step may leave one
+        if self._finished_at:
             if now - self._finished_at >= FINISH_LIMIT_S and not self.verdict:
                 self._task.say("has finished but does not exit, and so is ended.")
                 self.verdict = STOPPED

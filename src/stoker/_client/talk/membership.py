@@ -15,6 +15,7 @@ from stoker._client.talk.vetting import has_new_key
 from stoker._model.projects import CPU
 from stoker._wire.records import resource_of
 from stoker._wire.reply import Reply, RssFeeds
+from stoker._wire.urls import url_problem
 
 _LONGEST_NAME = 255
 _MOST_FEEDS = 10
@@ -121,7 +122,7 @@ def _take_key(context: Context, project: Project, reply: Reply) -> None:
 
 
 def _take_feeds(project: Project, sent: RssFeeds) -> None:
-    intervals = {feed.url: feed.poll_interval for feed in sent.feeds[:_MOST_FEEDS]}
+    intervals = {feed.url: feed.poll_interval for feed in sent.feeds[:_MOST_FEEDS] if not url_problem(feed.url)}
     project.drop(*[feed for feed in project.feeds.values() if feed.url not in intervals])
     for url, seconds in intervals.items():
         known = project.feeds.get(url)

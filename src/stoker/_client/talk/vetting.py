@@ -8,7 +8,6 @@ from stoker._wire.records import File
 from stoker._wire.reply import Reply
 from stoker._wire.signatures import key_problem, verify
 from stoker._wire.soundness import Checked, quoted, record_problem
-from stoker._wire.urls import url_problem
 
 
 def reply_problem(project: Project, reply: Reply, unsigned_apps_ok: bool) -> str | None:
@@ -30,8 +29,6 @@ def _problems(project: Project, reply: Reply, unsigned_apps_ok: bool) -> Iterato
     yield from (record_problem(record) for record in (*records, reply.project_files) if record)
     if reply.hostid < 0:
         yield f"it has the absurd hostid {reply.hostid}"
-    for feed in reply.rss_feeds.feeds if reply.rss_feeds else ():
-        yield (problem := url_problem(feed.url)) and f"the URL of a feed {problem}"
     if has_new_key(project, reply):
         yield _key_problem(project.facts.code_sign_key, reply)
     files = dict(project.files)
@@ -72,14 +69,15 @@ def _clash(project: Project, known: File, sent: File) -> str | None:
 
 
 def _is_replaceable(project: Project, file: File) -> bool:
-    """A download that failed left nothing behind, and no task depends on the project's pictures."""
+    """A download that failed left nothing behind. A sticky file or a picture is free while no task needs it."""
     pictures = project.facts.project_files.files if project.facts.project_files else ()
     if file.status < 0:
         return True
-    return any(ref.file_name == file.name for ref in pictures) and not any(
+    return (file.sticky or any(ref.file_name == file.name for ref in pictures)) and not any(
         ref.file_name == file.name
-        for files in (*(v.files for v in project.versions.values()), *(w.files for w in project.workunits.values()))
-        for ref in files
+        for holders in (project.versions, project.workunits, project.results)
+        for holder in holders.values()
+        for ref in holder.files
     )
 
 

@@ -50,10 +50,11 @@ class Files:
         return missing
 
     def send(self, project: Project, result: Result) -> list[File]:
-        """Returns the outputs that are not with the project yet."""
-        owed = [f for f in _files(project, result.files) if f.upload_urls and not f.uploaded and f.status != ABSENT]
+        """Returns the outputs that are not with the project yet. The upload finds out if one is really absent."""
+        refs = [ref for ref in result.files if not is_left_out(project, ref)]
+        owed = [file for file in _files(project, refs) if file.upload_urls and not file.uploaded]
         for file in owed:
-            if file.status == PRESENT:
+            if file.status >= ABSENT:
                 self._wait(project, result, file)
                 self.transfers.upload(project, file)
         return owed
@@ -73,7 +74,9 @@ class Files:
             project.save(file)
 
     def fetch_extras(self, project: Project) -> None:
-        """The pictures that the Manager shows, which it finds through links in the project's folder."""
+        """Sticky files ahead of their tasks, and the Manager's pictures, which it finds through links."""
+        for sticky in [f for f in project.files.values() if f.status == ABSENT and f.download_urls and _is_kept(f)]:
+            self.transfers.download(project, sticky)
         for ref in project.facts.project_files.files if project.facts.project_files else ():
             file = project.files.get(ref.file_name)
             if file and file.status == ABSENT:
@@ -147,6 +150,12 @@ class Files:
         if project.attached:
             distrusted = self._distrust.get(project, (0, None))[1] is not None
             self._inbox.post(TransfersChanged(project.key, distrusted or project in self._stalls))
+
+
+def is_left_out(project: Project, output: FileRef) -> bool:
+    """Whether a finished task has done without an optional output."""
+    file = project.files.get(output.file_name)
+    return output.optional and file is not None and file.status == ABSENT and not file.uploaded
 
 
 def _files(project: Project, refs: Iterable[FileRef]) -> list[File]:

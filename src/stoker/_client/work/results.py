@@ -172,7 +172,21 @@ class Results:
         if result.state != (state := ResultState.DOWNLOADING if missing else ResultState.READY):
             result.state = state
             project.save(result)
-        return True
+        if not (version and versions.only_moves_files(version)):
+            return True
+        if not missing:
+            self._pass_on(project, result)
+        return False
+
+    def _pass_on(self, project: Project, result: Result) -> None:
+        """The files that the project asks for, even if it has had them before."""
+        for file in filter(None, (project.files.get(ref.file_name) for ref in result.files)):
+            file.uploaded = False
+            project.save(file)
+        result.state = ResultState.UPLOADING
+        project.facts.njobs_success += 1
+        project.save(result, project.facts)
+        self._deliver(project, result)
 
     def _deliver(self, project: Project, result: Result) -> None:
         owed = self.files.send(project, result)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -35,7 +36,7 @@ class Shaper:
             if versions.is_installed(project, version)
         }
         variants: dict[str, tuple[Variant, ...]] = {}
-        for version in self.offered(project).values():
+        for version in filterfalse(versions.only_moves_files, self.offered(project).values()):
             variants[version.app_name] = (*variants.get(version.app_name, ()), self._variant(project, version))
         return p.Project(
             id=project.key,

@@ -28,6 +28,11 @@ def is_users_own(project: Project, version: AppVersion) -> bool:
     return any((file := project.files.get(ref.file_name)) and file.users_own for ref in version.files)
 
 
+def only_moves_files(version: AppVersion) -> bool:
+    """A server puts a file on a host, or gets one from it, by a task of this app, which has no program."""
+    return version.app_name == "file_xfer" and not version.files
+
+
 def is_installed(project: Project, version: AppVersion) -> bool:
     """The project's files are fetched if they are missing. The user's must be there."""
     return not is_users_own(project, version) or all(
