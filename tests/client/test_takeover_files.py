@@ -241,3 +241,10 @@ def test_tasks_pass_to_the_stock_client_and_back_and_to_it_again(client, volunte
     assert (report.exit_status, "last-words <b>" in report.stderr) == (7, True)
     assert len(project.hosts) == len(volunteer.probe.events("start", uploading)) == 1
     assert not re.search("State file error|Can't (parse|handle|link)", first.output + second.output)
+
+
+def test_a_started_task_that_waits_for_a_file_keeps_its_slot_both_ways(client):
+    ours = start(client, STOCK.replace("<state>2<", "<state>1<"))
+    assert list(ours.active) == ["g_00001_0", "g_00003_0"]
+    hand_back(client)
+    assert client.folder.stock_state.read_text().count("<state>2<") == 2

@@ -12,11 +12,13 @@ from stoker._client.state import Handover, Project
 from stoker._client.takeover import copies
 from stoker._client.takeover.projects import project_markup
 from stoker._client.talk.web_prefs import read_web_prefs
+from stoker._client.work.files import is_left_out
+from stoker._client.work.versions import key_for
 from stoker._model.errors import StateError
 from stoker._settings.records import Proxy
 from stoker._system.files import write_whole
 from stoker._wire import codec
-from stoker._wire.records import CLIENT_VERSION, App, Result
+from stoker._wire.records import CLIENT_VERSION, App, Result, ResultState
 
 _VERSION_LINE = re.compile(r"\A<core_client_version>[^<]*</core_client_version>\s*")
 
@@ -68,19 +70,28 @@ def _project(project: Project) -> Iterator[str]:
     names = dict.fromkeys([*project.apps, *(workunit.app_name for workunit in project.workunits.values())])
     yield from (codec.write("app", project.apps.get(name) or App(name=name)) for name in names)
     files = {name: file for name, file in project.files.items() if not file.users_own}
+    for result in (result for result in project.results.values() if result.state == ResultState.UPLOADING):
+        # The stock client would wait for ever to upload these.
+        absent = (ref.file_name for ref in result.files if is_left_out(project, ref))
+        files |= {name: replace(project.files[name], upload_urls=[]) for name in absent}
     yield from (codec.write("file", file) for file in files.values())
     for version in project.versions.values():
         if all(ref.file_name in files for ref in version.files):  # the others come from app_info.xml
             yield codec.write("app_version", version)
     yield from (codec.write("workunit", workunit) for workunit in project.workunits.values())
-    yield from map(_result, project.results.values())
+    yield from (_result(project, result) for result in project.results.values())
     if facts.project_files:
         yield codec.write("project_files", facts.project_files)
 
 
-def _result(result: Result) -> str:
-    """The stock client adds its own version when it reports."""
-    return codec.write("result", replace(result, stderr_out=_VERSION_LINE.sub("", result.stderr_out)))
+def _result(project: Project, result: Result) -> str:
+    """The stock client drops a task unless it names its very version, and a slot unless its task is ready."""
+    result = replace(result, stderr_out=_VERSION_LINE.sub("", result.stderr_out))  # it adds its own when it reports
+    if key := key_for(project, result):
+        result.platform, result.version_num = key.platform, key.version_num
+    if result.name in project.active:
+        result.state = max(result.state, ResultState.READY)
+    return codec.write("result", result)
 
 
 def _active_tasks(project: Project) -> Iterator[str]:

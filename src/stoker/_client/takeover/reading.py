@@ -116,7 +116,7 @@ def _add_active(projects: dict[str, StockProject], elements: list[Element]) -> N
         active = codec.read(element, ActiveTask)
         project = projects.get(project_key(element.get("project_master_url")))
         result = project.results.get(active.result_name) if project else None
-        if project and result and result.state == ResultState.READY and not result.ready_to_report:
+        if project and result and result.state <= ResultState.READY and not result.ready_to_report:
             if active.slot < 0 or active.slot in slots:
                 raise MarkupError(element.line, f"{result.name} cannot have slot {active.slot}")
             slots.add(active.slot)
