@@ -82,8 +82,9 @@ def test_a_flag_that_is_left_out_keeps_its_value(site, free_port):
     greeting(site, port=free_port, url=url, name="Alpha", accounts="closed", behind_proxy=True)
     expected = Settings(port=free_port, url=url, name="Alpha", accounts=Admission.CLOSED, behind_proxy=True)
     assert recall(site, {}) == expected
-    assert greeting(site, url="", behind_proxy=False).earlier_url == url
-    assert recall(site, {}) == Settings(port=0, name="Alpha", accounts=Admission.CLOSED)
+    on_any_port = greeting(site, url="", behind_proxy=False)
+    assert on_any_port.earlier_url == url
+    assert recall(site, {}) == Settings(port=on_any_port.server.port, name="Alpha", accounts=Admission.CLOSED)
 
 
 def test_a_url_that_leads_elsewhere_stops_the_server_and_is_not_remembered(serve, sqlite_site, free_port, tmp_path):

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stoker._model.errors import StateError
 from stoker._server import address, presence
 from stoker._server.engine import Engine
@@ -86,7 +88,7 @@ async def _run(site: Site, settings: Settings, check_url: bool, greet: Callable[
 def _settle(site: Site, db: Database, settings: Settings, server: Server) -> Greeting:
     earlier = get_setting(db, "public_url")
     set_setting(db, "public_url", server.url)
-    remember(site, db, settings)
+    remember(site, db, replace(settings, port=server.port))  # hosts know it now, also if any free one was asked for
     code = accounts.standing_code(db) if server.admission is Admission.INVITE else None
     has_peers = bool(site.database_url) and presence.is_served(site.layout, db)
     return Greeting(server, code, None if earlier == server.url else earlier, has_peers)

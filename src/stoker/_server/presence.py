@@ -41,12 +41,15 @@ def alone(site: Site) -> Iterator[None]:
 
 async def keep_mark(store: Store) -> None:
     """Until it is cancelled."""
-    mark = f"server {secrets.token_hex(8)}"
+    mark, stopping = f"server {secrets.token_hex(8)}", False
 
     def refresh(db: Database) -> None:
         db.lock("servers")
         db.execute(f"DELETE {_MARKS} AND value < ?", (_stamp(-_FRESH_S),))
-        set_setting(db, mark, _stamp())
+        if stopping:  # read under the lock, since an earlier write may be running in another thread
+            db.execute("DELETE FROM setting WHERE name = ?", (mark,))
+        else:
+            set_setting(db, mark, _stamp())
 
     try:
         while True:
@@ -54,8 +57,9 @@ async def keep_mark(store: Store) -> None:
                 await store.write(refresh)
             await asyncio.sleep(_FRESH_S / 3)
     finally:
+        stopping = True
         with contextlib.suppress(StateError):
-            await store.write(lambda db: db.execute("DELETE FROM setting WHERE name = ?", (mark,)))
+            await store.write(refresh)
 
 
 def is_served(layout: Layout, db: Database) -> bool:
