@@ -19,7 +19,7 @@ from stoker._store.served.mail import MOST_KEPT
 from stoker._wire import signatures
 from stoker._wire.cards import CardReport, write_cards
 from stoker._wire.names import file_name_problem
-from stoker._wire.records import AppVersion
+from stoker._wire.records import AppVersion, ResultState
 from stoker._wire.reply import Membership, read_reply
 from stoker._wire.soundness import record_problem
 from tests.support.hosts import LINUX, PLAIN, Host, Running, function, publish, signing_key
@@ -237,6 +237,14 @@ def test_a_success_that_its_uploads_do_not_bear_out_is_refused_with_the_cause(se
     assert server.project.counts(batch).waiting == 1
 
 
+def test_a_status_of_zero_is_no_success_unless_the_client_says_that_all_went_well(plain):
+    publish(plain.site)
+    host = plain.host()
+    host.finish(*host.fetch()).state = ResultState.FAILED
+    host.call()
+    assert stages(plain) == ["failed"]
+
+
 def test_no_account_can_report_or_upload_or_pass_for_anothers(server):
     publish(server.site, 2)
     owner, other = server.host(), server.host()
@@ -247,6 +255,10 @@ def test_no_account_can_report_or_upload_or_pass_for_anothers(server):
     assert "no task of that name was sent to this account" in said(reply)
     assert reply.hostid not in (0, owner.id)
     assert (reply.results, stages(server)) == ([], ["out", "out"])
+    other.tasks = {task.name: task}
+    assert names(other.call().aborts) == [task.name]
+    owner.finish(task, 1).name = task.name.replace("study", "earlier")  # its id, under a name that it never had
+    assert ("no task of that name" in said(owner.call()), stages(server)) == (True, ["out", "out"])
     forged = own.outputs[0]
     forged.name = task.outputs[0].name
     assert "signature" in server.upload(forged, b"mine")

@@ -227,17 +227,22 @@ def test_results_that_never_agree_fail_the_job(plain):
 
 def test_a_host_with_a_good_record_is_checked_only_now_and_then(plain, monkeypatch):
     monkeypatch.setattr("random.SystemRandom.random", lambda _: 0.5)
-    batch = publish(plain.site, TRUSTED_FROM + 2, quorum=2, adaptive=True).batch
+    batch = publish(plain.site, TRUSTED_FROM + 1, quorum=2, adaptive=True).batch
     hosts = [plain.host(cores=TRUSTED_FROM) for _ in range(2)]
     for host in hosts:
         for task in host.fetch(TRUSTED_FROM):
             host.finish(task)
         host.call()
     rest(plain)
-    hosts[0].do(), plain.host().do()
-    rest(plain)
-    counts = plain.project.counts(batch)
-    assert (counts.done, counts.running) == (TRUSTED_FROM + 1, 1)
+    hosts[0].do()
+    assert (job(plain, TRUSTED_FROM + 1), plain.project.counts(batch).done) == (("done", None), TRUSTED_FROM + 1)
+    publish(plain.site, TRUSTED_FROM + 4, quorum=2, adaptive=True)
+    hosts[0].do(1)
+    takers = hosts[1], hosts[0], plain.host()  # of a job that has been out, after a failure, and with no record
+    for number, host in enumerate(takers, TRUSTED_FROM + 2):
+        assert [task.line for task in host.fetch()] == [str(number)]
+        plain.db.execute("UPDATE job SET wanted = 0")  # so that the next takes a job of its own
+        assert plain.db.execute("SELECT quorum FROM job WHERE id = ?", (number,)).fetchone() == (2,)
 
 
 def test_credit_comes_from_the_real_time_and_its_average_fades(plain):
@@ -432,6 +437,21 @@ def test_no_upload_is_removed_while_a_backup_runs(plain):
     assert (litter.own_litter(plain.db, plain.now(), 9), len(files(plain))) == ([], 2)
     plain.db.execute("DELETE FROM submission")
     only_these_stay(plain, b"v1")
+
+
+def test_a_round_that_has_lost_its_lease_decides_nothing(plain, monkeypatch):
+    examine, ended = Judge.examine, []
+
+    async def overtaken(*given):
+        await plain.store.write(lambda db: db.execute("UPDATE chore SET lease = 'another', due_at = 1e18"))
+        return await examine(*given)
+
+    monkeypatch.setattr(Judge, "examine", overtaken)
+    monkeypatch.setattr("stoker._server.engine.rounds.remove_tree", ended.append)
+    publish(plain.site)
+    plain.host().do()
+    eventually(lambda: ended)
+    assert plain.db.execute("SELECT stage, credit FROM attempt").fetchall() == [("returned", None)]
 
 
 def test_a_round_that_dies_at_any_commit_is_taken_over_and_accepts_once(server, tmp_path, monkeypatch):
