@@ -116,8 +116,8 @@ def test_the_commands_of_a_run_load_nothing_that_only_a_server_or_a_client_needs
     stoker.env["PYTHONPROFILEIMPORTTIME"] = "1"
     heavy = {"aiohttp", "http.client", "stoker._cli.server", "stoker._client", "stoker._server.presence"}
     for words, more in (
-        (("run", "--", "true"), {"cryptography"}),
-        (("status",), {"cryptography", "asyncio"}),
+        (("run", "--", "true"), {"cryptography", "stoker._store.served"}),
+        (("status",), {"cryptography", "stoker._store.served", "asyncio"}),
         (("results", "--to", "out"), {"asyncio"}),
     ):
         loaded = set(stoker(*words).split())

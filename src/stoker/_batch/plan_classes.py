@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from stoker._batch import needs, quantities
 from stoker._batch.plan_classes_stock import BUILT_IN, built_in
 from stoker._batch.plan_classes_values import check, feature, name, pattern, positive
-from stoker._batch.plan_classes_xml import read_spec
 from stoker._batch.toml import Table
 from stoker._input.hints import did_you_mean
 from stoker._model.blobs import Function
@@ -80,6 +79,8 @@ def imported_plan_classes(top: Table) -> tuple[dict[str, PlanClass], list[str]]:
     """The classes of the file that `plan_classes` names, and warnings about what in it has no effect."""
     if (path := top.get("plan_classes", str)) is None:
         return {}, []
+    from stoker._batch.plan_classes_xml import read_spec  # which most batches need not wait for
+
     return read_spec(top.path.parent / path)
 
 

@@ -29,6 +29,10 @@ class Feeder:
         """To a job that has failed only on other machines."""
         return False
 
+    def leave_to_others(self) -> bool:
+        """No variant fits this machine. Returns whether there may be others."""
+        return False
+
     def feed(self) -> list[Event]:
         jobs = list(self._retries)
         self._retries.clear()

@@ -65,6 +65,10 @@ class SharedFeeder(Feeder):
     def owes_a_try(self) -> bool:
         return self.runs_here and any(self._project.job(job).state is JobState.FAILED for job in self._spurned)
 
+    def leave_to_others(self) -> bool:
+        self.runs_here = False
+        return True
+
     def feed(self) -> list[Event]:
         return super().feed() if self.runs_here else []
 

@@ -1,20 +1,28 @@
-"""What the store knows about a project's server and its volunteers' hosts."""
+"""What the store knows about a project's server and its volunteers' hosts.
+
+A folder that only `stoker run` has used does not wait for the server's modules to load.
+"""
+
+from __future__ import annotations
 
 import time
+from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
 from stoker._local.views import HostCards, HostView, ServerView
 from stoker._model.errors import InputError
 from stoker._station.views import Why
-from stoker._store import Job, Project, get_setting, served
+from stoker._store import Job, Project, get_setting
 from stoker._system.files import is_locked
+
+if TYPE_CHECKING:
+    from stoker._store import served
 
 _MOST_HOSTS = 100
 
 
 def is_served(project: Project) -> bool:
-    """A folder that only `stoker run` has used does not wait for the server's modules to load."""
     if not (project.layout.server_lock.exists() or project.layout.site.exists()):
         return False
     from stoker._server import presence
@@ -32,10 +40,16 @@ def server(project: Project) -> ServerView | None:
 
 def hosts(project: Project) -> tuple[HostView, ...]:
     """Those that called last."""
+    if not project.count_hosts():
+        return ()
+    from stoker._store import served
+
     return tuple(_view(project, each) for each in served.hosts(project.db, time.time(), _MOST_HOSTS))
 
 
 def host(project: Project, number: int) -> HostView:
+    from stoker._store import served
+
     if not (found := served.hosts(project.db, time.time(), only=number)):
         raise InputError(f"There is no host {number}. `stoker status` lists those that have called.")
     return _view(project, found[0])
@@ -43,6 +57,10 @@ def host(project: Project, number: int) -> HostView:
 
 def why_unfinished(project: Project, job: Job) -> Why | None:
     """None if its batch was never submitted to a server."""
+    if not project.has_releases():
+        return None
+    from stoker._store import served
+
     if not (sentences := served.why_job(project.db, job.id)):
         return None
     listened = project.layout.guests.exists()
@@ -53,6 +71,8 @@ def why_unfinished(project: Project, job: Job) -> Why | None:
 
 
 def _view(project: Project, row: served.Host) -> HostView:
+    from stoker._store import served
+
     facts = project.host_facts(row.id)
     return HostView(
         **asdict(row),

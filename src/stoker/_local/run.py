@@ -13,7 +13,6 @@ from stoker._batch.plan import Digest, Plan
 from stoker._local import history
 from stoker._local.books import Books
 from stoker._local.feeding import Feeder
-from stoker._local.guests import SharedFeeder, take_all_back
 from stoker._local.session import Display, Session
 from stoker._local.views import Kind, News, Summary
 from stoker._model.batch import JobState
@@ -52,7 +51,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
             orphans = end_orphans(mark)
             station = Station(settings.declared, read_orders(layout))
             batch = _submit(project, plan, settings, display)
-            books = Books(project, batch, station, (SharedFeeder if settings.door else Feeder)(project, batch))
+            books = Books(project, batch, station, _feeder(project, batch, settings))
             skipped, failed_earlier = books.counts.done, books.counts.failed
             _introduce(books, project, plan, orphans)
             display.tell(books.take_news())
@@ -111,7 +110,11 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
     with project.transaction():
         project.recover()
         batch = project.submit(time.time(), *plan.resolve(_digest_aloud(project, display), layout.root))
-        taken = 0 if settings.door else take_all_back(project, batch)
+        taken = 0
+        if project.has_releases() and not settings.door:
+            from stoker._local.guests import take_all_back
+
+            taken = take_all_back(project, batch)
         if settings.restart:
             project.reset(batch.id, JobState.DONE)
         if settings.restart or settings.retry_failed:
@@ -122,6 +125,14 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
     done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
     layout.link_results(plan.name, {job.name: job.id for job in done})
     return batch
+
+
+def _feeder(project: Project, batch: StoredBatch, settings: Settings) -> Feeder:
+    if not settings.door:
+        return Feeder(project, batch)
+    from stoker._local.guests import SharedFeeder
+
+    return SharedFeeder(project, batch)
 
 
 def _digest_aloud(project: Project, display: Display) -> Digest:
@@ -162,9 +173,11 @@ async def _work(
     with contextlib.closing(Runner(mark)) as runner:
         async with contextlib.aclosing(station), contextlib.AsyncExitStack() as stack:
             session = Session(books, station, layout, runner, display)
-            if settings.door and isinstance(books.feeder, SharedFeeder):
+            if settings.door:
                 from stoker._local.door import opened
+                from stoker._local.guests import SharedFeeder
 
+                assert isinstance(books.feeder, SharedFeeder)
                 door = opened(settings.door, layout, lambda words: books.say(Kind.NOTE, words))
                 session.follow_guests(books.feeder, await stack.enter_async_context(door))
             error = await session.run(settings.preferences)

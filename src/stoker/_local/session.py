@@ -4,11 +4,10 @@ import asyncio
 import signal
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from stoker._local.attempts import Attempt, Performer
 from stoker._local.books import Books
-from stoker._local.guests import SharedFeeder
 from stoker._local.views import Kind, News, Status
 from stoker._local.waits import Waits
 from stoker._model import commands as c
@@ -23,6 +22,9 @@ from stoker._station.requests import AskDevices, AskStatus, Request
 from stoker._station.station import Station
 from stoker._station.views import RunningJob, WaitingJob
 from stoker._store import Layout
+
+if TYPE_CHECKING:
+    from stoker._local.guests import SharedFeeder
 
 READ_EVERY_S = 1.0
 SHOW_EVERY_S = 0.25
@@ -66,10 +68,9 @@ class Session:
         else:
             await self._station.learn_what_to_hide()
         self._step()
-        if refusal := self._station.host.could_never_run(self._batch.variants):
-            if not isinstance(self._feeder, SharedFeeder):
-                return "; ".join([self._station.words(refusal), *self._station.notes])
-            self._feeder.runs_here = False
+        refusal = self._station.host.could_never_run(self._batch.variants)
+        if refusal and not self._feeder.leave_to_others():
+            return "; ".join([self._station.words(refusal), *self._station.notes])
         for variant in self._batch.variants:
             if refusal := self._station.host.could_never_run([variant]):
                 self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}.")
@@ -84,7 +85,7 @@ class Session:
             await self._end_all()
         return None
 
-    def follow_guests(self, feeder: SharedFeeder, check_server: Callable[[], None]) -> None:
+    def follow_guests(self, feeder: "SharedFeeder", check_server: Callable[[], None]) -> None:
         async def follow() -> None:
             while True:
                 await asyncio.sleep(GUESTS_EVERY_S)

@@ -198,6 +198,10 @@ class Project:
         """The batches that a server would serve."""
         return {batch for (batch,) in self.db.execute("SELECT id FROM batch WHERE served_spec = spec")}
 
+    def has_releases(self) -> bool:
+        """Whether any batch has ever been offered to other machines."""
+        return self.db.execute("SELECT 1 FROM release LIMIT 1").fetchone() is not None
+
     def count_hosts(self) -> int:
         return int(self.db.execute("SELECT count(*) FROM host").fetchone()[0])
 
