@@ -404,3 +404,13 @@ def test_wide_tasks_are_fetched_though_narrow_ones_would_fill_every_gap_first():
     world.serve(wide)
     world.run(48)
     assert 16 <= sum(name.startswith("w") for name in world.done) <= 28
+
+
+def test_buffer_that_is_longer_than_the_deadlines_is_not_filled_by_the_first_project_to_be_trusted():
+    world = Volunteer(cores=2, least_buffer_s=3 * DAY)
+    quick, slow = world.app("q", "quick", hours=0.5, days=2), world.app("s", "slow", hours=6, days=3)
+    world.serve(quick)
+    world.serve(slow)
+    world.run(48, step_s=1800)
+    hours = [sum(world.apps[name].hours for name in world.done if name[0] == letter) for letter in "qs"]
+    assert max(hours) <= 54 and world.held(quick) <= 80 and not world.late

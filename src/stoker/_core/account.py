@@ -27,6 +27,7 @@ RECENT_TASKS = 20
 
 Level = tuple[bool, float]  # the lower, the more is owed; backups come last
 
+_DECAY = log(2) / HALF_LIFE_S
 _ERRANDS = list(Errand)  # the most pressing first
 
 
@@ -101,7 +102,11 @@ class Account:
     def level(self, now: float, more_flop: float = 0.0) -> Level:
         """Its usage for each unit of its share, were it to do that much more."""
         share = self.project.share
-        return share <= 0, (self.usage_by(now) + more_flop * log(2) / HALF_LIFE_S) / (share if share > 0 else 1)
+        return share <= 0, self.usage_by(now) / (share if share > 0 else 1) + self.rise(more_flop)
+
+    def rise(self, flop: float) -> float:
+        """Of its level, with that much work."""
+        return flop * _DECAY / (self.project.share if self.project.share > 0 else 1)
 
     def set_rate(self, now: float, rate: float) -> None:
         self.usage, self.usage_at, self.rate = self.usage_by(now), now, max(0.0, rate)

@@ -45,8 +45,9 @@ class Appetites:
         self._size_up(appetite)
         idle_tasks, soon_tasks = self._pack(appetite, outlook, horizons, feeders)
         backlogs = {program: load for program, load in outlook.backlogs.items() if program.account is account}
+        appetite.work_s = sum(load.work_s for load in backlogs.values())
         if resource == CPU and appetite.width > 1:
-            self._bid_for_narrow_gaps(appetite, outlook, horizons, sum(load.work_s for load in backlogs.values()))
+            self._bid_for_narrow_gaps(appetite, outlook, horizons)
         appetite.tasks = sum(load.tasks for load in backlogs.values())
         needed = soon_tasks if sum(load.waiting for load in backlogs.values()) < appetite.at_once else idle_tasks
         limit(appetite, outlook, backlogs, needed, horizons[-1])
@@ -188,14 +189,14 @@ class Appetites:
             appetite.limit = self._blocked(places[0], outlook)
         return counts[0], counts[1]
 
-    def _bid_for_narrow_gaps(self, appetite: Appetite, outlook: Outlook, horizons: list[float], own_s: float) -> None:
+    def _bid_for_narrow_gaps(self, appetite: Appetite, outlook: Outlook, horizons: list[float]) -> None:
         """Up to what it could do by each horizon if it had all the cores that it can use."""
         cores, devices = self._ledger.pools.cores, max(offer.devices for offer in appetite.offers)
         ends = [*(start for start, _ in outlook.gaps[1:]), float("inf")]
         gaps = [(start, end, gap[cores] // WHOLE) for (start, gap), end in zip(outlook.gaps, ends, strict=True) if gap]
         for tier, horizon_s in list(enumerate(horizons))[1:]:
             free_s = sum(max(0.0, min(end, horizon_s) - start) * free for start, end, free in gaps)
-            work_s = min(free_s * outlook.fraction, devices * horizon_s * outlook.fraction - own_s)
+            work_s = min(free_s * outlook.fraction, devices * horizon_s * outlook.fraction - appetite.work_s)
             want = appetite.wants[tier]
             appetite.wants[tier] = want._replace(tasks=max(want.tasks, ceil(work_s / appetite.task_s)))
 

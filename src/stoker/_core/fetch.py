@@ -19,6 +19,7 @@ from stoker._core.appetite import SOON_S, Appetites
 from stoker._core.card import Card
 from stoker._core.forecast import Outlook
 from stoker._core.ledger import Ledger
+from stoker._core.pace import keep_to_pace
 from stoker._core.portions import Appetite
 from stoker._model import reasons as r
 from stoker._model.events import Preferences
@@ -26,6 +27,7 @@ from stoker._model.projects import CPU, Ask, Bar, Errand, Resource
 from stoker._model.work import WHOLE
 
 SLOW_CALL_S = 10.0  # for this long, even idle devices are kept for a project that is being called
+AMPLE_S = 3 * 3600.0
 HANDFULS = 16
 TOP_UPS = 8  # a gap that is less than this part of the extra buffer is left for later
 SOON, LEAST, WHOLE_BUFFER = range(3)
@@ -52,7 +54,7 @@ class Fetcher:
         self._ledger = ledger
         self._appetites = appetites
         self.low_in_s = float("inf")  # until some device has less than the least buffer
-        self.short = False  # one has less now
+        self.short = False  # one has less now, and it is only hours
 
     def orders(self, now: float, accounts: list[Account], outlooks: dict[Resource, Outlook]) -> dict[Account, Order]:
         """Also records on each account why it is not being asked."""
@@ -76,7 +78,7 @@ class Fetcher:
             self._deal(now, resource, outlook, appetites, queued, orders)
             lows = [appetite.dry_s - ahead[tier] for appetite in appetites for tier in (SOON, LEAST)]
             self.low_in_s = min([self.low_in_s, *(low for low in lows if low > 0)])
-            self.short |= any(low <= 0 for low in lows)
+            self.short |= any(appetite.dry_s <= min(ahead[LEAST], AMPLE_S) for appetite in appetites)
             if resource != CPU and not rules.lends_cores(self._ledger.activity):
                 feeders += max((self._feeders(now, resource, appetite) for appetite in appetites), default=0)
         return orders
@@ -132,6 +134,8 @@ class Fetcher:
         waits = {appetite: _wait_s(now, appetite.account, resource) for appetite in appetites}
         in_time = [appetite for appetite in appetites if waits[appetite] <= appetite.dry_s]
         regular = [appetite for appetite in in_time if not appetite.backup]
+        preferences = self._ledger.preferences
+        keep_to_pace(now, regular, outlook, horizons(preferences)[-1])
         coming = any(
             appetite.most and appetite.wants[SOON].tasks and waits[appetite] <= max(appetite.dry_s, SLOW_CALL_S)
             for appetite in appetites
@@ -142,7 +146,6 @@ class Fetcher:
         least = _share_out(
             now, [each for each in regular if each.due > each.safe or _worth_a_call(each)], LEAST, queued
         )
-        preferences = self._ledger.preferences
         top_up_s = horizons(preferences)[-1] - preferences.extra_buffer_s / TOP_UPS
         whole = (
             _share_out(now, regular, WHOLE_BUFFER, queued) if any(each.dry_s <= top_up_s for each in regular) else {}

@@ -2,7 +2,8 @@
 
 Each resource is played forward by itself, so trouble on one says nothing about another. Running tasks keep their room,
 and waiting ones take what comes free, the most pressed first, within every limit and cap. GPUs go first, and the cores
-and RAM that they start with stay theirs, unless they are paused. This gives the gaps that new work could fill, and the tasks that are
+and RAM that they start with stay theirs, unless they are paused. This gives the gaps that new work could fill, and the
+tasks that are
 
 - at risk: they would miss their deadline if all took half as long again, and a longer task went ahead of them. They,
   and all before them, are urgent.

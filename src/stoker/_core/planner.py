@@ -4,8 +4,8 @@ A forecast costs as much as there are tasks, so it is kept until it is out of da
 has changed, a device has fallen idle, an eighth of the tasks have ended, or twenty minutes have passed. Calls are
 reconsidered with each forecast, and whenever one ends, falls due or becomes possible.
 
-With the least buffer full and the deadlines far off, all is at ease: a forecast lasts for up to a time slice or a third
-of the tasks, and a call to report goes by the last one.
+With enough work in hand and the deadlines far off, all is at ease: a forecast lasts for up to an hour or a third of the
+tasks, and a call to report goes by the last one.
 """
 
 from stoker._core import fetch, rules

@@ -52,6 +52,8 @@ class Appetite:
     dry_s: float = float("inf")  # until the first gap
     cards: dict[Card, None] = field(default_factory=dict)  # those with gaps
     tasks: int = 0  # that it has here
+    work_s: float = 0.0  # in those
+    usable_s: float | None = None  # the running time before a new task's deadline that can be counted on
     most: int = 0
     safe: int = 0  # the same, leaving out what only an idle device would justify
     due: int = 0  # that, once its estimates are borne out: what other projects leave for it
@@ -84,6 +86,7 @@ def limit(appetite: Appetite, outlook: Outlook, backlogs: dict[Program, Backlog]
     ]
     if dated := [offer for offer in offers if offer.part and offer.program.latency_s is not None]:
         deadlines = _Deadlines(appetite, outlook, dated)
+        appetite.usable_s = deadlines.usable_s
         if deadlines.usable_s < buffer_s * outlook.fraction:
             appetite.cramped = max(0, int(min(deadlines.tasks - held, *(count for count, _ in limits))))
         limits.append((min(deadlines.tasks, deadlines.undisturbing), r.DeadlinesFull()))
