@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 from tests.support.command import eventually
@@ -118,3 +119,20 @@ def test_driver_that_loads_after_the_start_is_picked_up_and_gets_work(volunteer,
     volunteer.driver.install(card())
     project.wait_for_successes()
     assert volunteer.probe.cards() == [0]
+
+
+def test_one_card_is_left_to_a_program_while_it_runs_and_work_is_not_asked_for_it(volunteer, project, stoker):
+    volunteer.driver.install(card(), card())
+    volunteer.cc_config(reserve_gpu={"device_num": 1, "program": "one_card_game"})
+    project.add_version(gpus=1, cpus=0.1)
+    project.add_jobs(2, "--until go")
+    with subprocess.Popen([shutil.copy("/bin/cat", stoker.folder / "one_card_game")], stdin=subprocess.PIPE):
+        client = volunteer.start(project)
+        volunteer.probe.wait_until_busy(0)
+        client.says("Card 1 is left to one_card_game")
+        assert project.requests[0].wants("NVIDIA").instances == 1
+    volunteer.probe.wait_until_busy(0, 1)
+    with subprocess.Popen([stoker.folder / "one_card_game"], stdin=subprocess.PIPE):
+        volunteer.probe.wait_until_busy(0)
+    volunteer.probe.release()
+    project.wait_for_successes()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from stoker._abi.markup import parse
 from stoker._settings import options_markup, read_cc_config, read_prefs, support, with_own_options
-from stoker._settings.records import CardHeat, CardName, Declared, Exclusion, Options, Proxy
+from stoker._settings.records import CardHeat, CardName, Declared, Exclusion, Options, Proxy, Reservation
 from tests.settings.markup import only_problem, tags
 
 URL = "https://a.example/"
@@ -30,6 +30,7 @@ FULL = tags(
         {"url": "http://b.example/", "device_num": -1},
     ],
     gpu_temperature=[{"max_temperature": 85}, {"max_temperature": 70, "uuid": "04:00"}],
+    reserve_gpu={"program": "game", "device_num": 1},
     max_cpu_temperature=90,
     quit_grace_seconds=5,
     proxy_info={"http_server_name": "proxy.example", "http_server_port": 3128, "http_user_name": "me"},
@@ -65,6 +66,7 @@ def test_every_kind_of_option_is_read(options):
             Exclusion(url=URL, cards=CardName(uuid="GPU-34cd")),
             Exclusion(url="http://b.example/", cards=CardName()),
         ],
+        reservations=[Reservation(cards=CardName(device_num=1), program="game")],
         heat_limits=[
             CardHeat(cards=CardName(), max_temperature=85),
             CardHeat(cards=CardName(uuid="04:00"), max_temperature=70),
@@ -140,6 +142,7 @@ def test_no_name_is_in_two_rows_of_the_table():
         ({"ignore_gpu": 1}, "a card's UUID"),
         ({"gpu_temperature": {"uuid": "12ab"}}, "has no <max_temperature>"),
         ({"gpu_temperature": {"max_temperature": 60, "device_num": "x"}}, "the number of one card"),
+        ({"reserve_gpu": {"device_num": 1}}, "has no <program>"),
         ({"coproc": {"type": "asic"}}, "has no <count>"),
         ({"coproc": {"type": "cpu", "count": 1}}, "Set <ncpus> instead"),
         ({"coproc": {"type": "asic", "count": 2, "device_nums": "1 1"}}, "List 2 different numbers"),

@@ -47,6 +47,7 @@ class Watcher:
         self._machine = Machine(0, 0)
         self._stirred_at = time.monotonic()
         self._ram_due_at = 0.0
+        self._reserved: dict[DeviceId, str] = {}  # each for a program that is running
 
     @property
     def declared(self) -> dict[str, int]:
@@ -68,6 +69,7 @@ class Watcher:
         self._machine = replace(self._machine, cores=self._host.cores, core_flops=self._context.state.identity.p_fpops)
         self._station.cores = self._host.cores
         self.activity, self.ram_limit_bytes = allowed.activity, int(self._machine.ram_bytes * allowed.ram_fraction)
+        self._reserve()
         preferences = self._preferences(allowed)
         for event in (
             e.MachineChanged(self._machine),
@@ -93,6 +95,14 @@ class Watcher:
                 found_new()
             every_s = STEADY_EVERY_S if self._steady else READ_EVERY_S
             await wait_for(self.read_now, began + every_s - time.monotonic())
+
+    def _reserve(self) -> None:
+        matching, before = self._context.numbers.matching, self._reserved
+        rules = self.conditions.reservations()
+        self._reserved = {card.id: rule.program for rule in rules for card in matching(rule.cards)}
+        for card in sorted(before.keys() ^ self._reserved.keys()):
+            words = "is no longer left to" if card in before else "is left to"
+            self._context.log.say(f"Card {self._station.numbers[card]} {words} {(before | self._reserved)[card]}")
 
     def _read_ram(self, ours_bytes: int) -> None:
         total, available = memory()
@@ -122,7 +132,7 @@ class Watcher:
             for card in context.devices.values()
             if (card.apis[card.kind] >= declared.get(card.kind, 0) if card.declared else context.options.no_gpus)
         ]
-        return frozenset([*named, *unwanted])
+        return frozenset([*named, *unwanted, *self._reserved])
 
     def _preferences(self, allowed: Allowed) -> e.Preferences:
         options, prefs = self._context.options, self._context.prefs

@@ -9,13 +9,13 @@ from msgspec.structs import asdict, fields, replace
 
 from stoker._abi.markup import block, leaf
 from stoker._settings import support
-from stoker._settings.records import CardHeat, CardName, Declared, Exclusion, Options, Proxy, Reading
+from stoker._settings.records import CardHeat, CardName, Declared, Exclusion, Options, Proxy, Reading, Reservation
 from stoker._settings.shapes import CC_CONFIG
 from stoker._settings.sheet import Block, Sheet
 from stoker._wire.records import name_of, resource_of
 
 _IGNORE_TAG_OF = {kind: tag for tag, kind in reversed(support.IGNORE_TAGS.items())}
-_COMPOSITE = ("declared", "exclusions", "heat_limits", "ignored", "log_flags", "others", "proxy")
+_COMPOSITE = ("declared", "exclusions", "heat_limits", "ignored", "log_flags", "others", "proxy", "reservations")
 _PLAIN = {each.encode_name: each.name for each in fields(Options) if each.name not in _COMPOSITE}
 
 
@@ -35,6 +35,11 @@ def read_cc_config(path: Path, text: str | None = None) -> Reading[Options]:
             CardHeat(cards=card_name(each), max_temperature=each["max_temperature"])
             for each in given.each("gpu_temperature")
             if sheet.complete(each, "max_temperature") and each.sound
+        ],
+        reservations=[
+            Reservation(cards=card_name(each), program=each["program"])
+            for each in given.each("reserve_gpu")
+            if sheet.complete(each, "program") and each.sound
         ],
         ignored=_ignored(given),
         proxy=_proxy(given.part("proxy_info")),
@@ -116,6 +121,8 @@ def options_markup(options: Options) -> str:
         parts.append(block("exclude_gpu", exact_leaves(url=rule.url, app=rule.app, **asdict(rule.cards))))
     for heat in options.heat_limits:
         parts.append(block("gpu_temperature", exact_leaves(max_temperature=heat.max_temperature, **asdict(heat.cards))))
+    for kept in options.reservations:
+        parts.append(block("reserve_gpu", exact_leaves(program=kept.program, **asdict(kept.cards))))
     if options.proxy:
         parts.append(block("proxy_info", exact_leaves(**asdict(options.proxy))))
     return block("cc_config", block("log_flags", exact_leaves(**options.log_flags)), block("options", parts))
@@ -135,7 +142,7 @@ def with_own_options(edited: Options, old: Options) -> Options:
     drops <device_name> and <non_gpu>.
     """
     defaults = Options()
-    own = ("device_name", "frozen_seconds", "heat_limits", "max_cpu_temperature", "quit_grace_seconds")
+    own = ("device_name", "frozen_seconds", "heat_limits", "max_cpu_temperature", "quit_grace_seconds", "reservations")
     lost = {name: getattr(old, name) for name in own if getattr(edited, name) == getattr(defaults, name)}
     unclaimed = [rule for rule in old.exclusions if rule.cards.uuid and rule not in edited.exclusions]
     exclusions = []

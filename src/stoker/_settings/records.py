@@ -60,6 +60,11 @@ class CardHeat(Struct, frozen=True, kw_only=True):
     max_temperature: int
 
 
+class Reservation(Struct, frozen=True, kw_only=True):
+    cards: CardName
+    program: str
+
+
 class Proxy(Struct, kw_only=True):
     use_http_proxy: bool = False
     use_http_auth: bool = False
@@ -119,6 +124,7 @@ class Options(Struct, kw_only=True):
     frozen_seconds: float = 120.0
     max_cpu_temperature: int | None = None
     heat_limits: list[CardHeat] = field(default_factory=list, name="gpu_temperature")
+    reservations: list[Reservation] = field(default_factory=list, name="reserve_gpu")
     # Without effect, and kept so that a tool which edits the file does not lose them:
     log_flags: dict[str, bool] = {}
     others: list[tuple[str, str | float | bool]] = []

@@ -72,6 +72,7 @@ _OPTIONS: Shape = {
     "ncpus": v.whole(-1, 100_000),
     "process_priority": v.whole(-1, 5),
     "process_priority_special": v.whole(-1, 5),
+    "reserve_gpu": Many({"program": v.words, **_CARDS}),
     "proxy_info": {
         **_plain(Proxy),
         "http_server_port": v.whole(0, 65535),

@@ -56,7 +56,14 @@ IGNORE_TAGS = {
     "ignore_ati_dev": "ATI",
     "ignore_intel_dev": "intel_gpu",
 }
-OWN_OPTIONS = ("frozen_seconds", "gpu_temperature", "ignore_gpu", "max_cpu_temperature", "quit_grace_seconds")
+OWN_OPTIONS = (
+    "frozen_seconds",
+    "gpu_temperature",
+    "ignore_gpu",
+    "max_cpu_temperature",
+    "quit_grace_seconds",
+    "reserve_gpu",
+)
 ACTED_ON_OPTIONS = tuple(
     sorted(
         {*(each.encode_name for each in fields(Options)), *IGNORE_TAGS}

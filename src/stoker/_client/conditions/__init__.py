@@ -18,7 +18,7 @@ from stoker._client.conditions.surroundings import Surroundings
 from stoker._client.context import Context
 from stoker._client.controls import Activities, ModeView
 from stoker._model.events import Activity, Cause, Pause
-from stoker._settings.records import Prefs
+from stoker._settings.records import Prefs, Reservation
 from stoker._wire.records import RunMode
 
 
@@ -71,6 +71,13 @@ class Conditions:
         ram_pct = prefs.ram_max_used_busy_pct if moment.in_use else prefs.ram_max_used_idle_pct
         activity = replace(activity, cpu_fraction=cpu_fraction, gpu_fraction=gpu_fraction)
         return Allowed(activity, prefs.max_ncpus_pct or 100.0, usage_limit, (ram_pct or 100.0) / 100)
+
+    def reservations(self) -> list[Reservation]:
+        """Those whose program is running."""
+        tick, rules = time.monotonic(), self._context.options.reservations
+        if not rules or self.mode(Activities.GPU_TASKS).current is not RunMode.AUTO:
+            return []
+        return [rule for rule in rules if self._around.runs_any([rule.program], tick)]
 
     def close(self) -> None:
         self._availability.save()
