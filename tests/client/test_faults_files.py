@@ -54,3 +54,19 @@ def test_misspelt_gpu_usage_gets_a_suggestion_and_a_decimal_comma_is_read(volunt
     volunteer.probe.release()
     project.wait_for_successes()
     assert volunteer.probe.peak_per_card() == {0: 2}
+
+
+def test_status_checks_an_edit_before_the_client_reads_it(volunteer, project, stoker):
+    path = volunteer.app_info(project)
+    volunteer.app_config(project, projekt_max_concurrent=1)
+    client = volunteer.start(project)
+    path.write_text(path.read_text().replace("</app_name>", "<app_name>"))
+
+    def places():
+        problems = stoker.json("status", "--dir", volunteer.dir)["problems"]
+        return re.findall(r"/(\w+\.xml:\d+): ", "\n".join(problems))
+
+    named = places()
+    assert named.count("app_config.xml:2") == 1 and "app_info.xml:10" in named
+    volunteer.stop(client)
+    assert places() == named

@@ -1,6 +1,7 @@
 """What `status`, `why` and `logs` can learn of a client: from its store, and from itself if it is running."""
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,26 +9,39 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stoker._abi.markup import parse
-from stoker._client.datadir import DataDir
+from stoker._client.datadir import DataDir, project_key
 from stoker._client.state import Project, State
 from stoker._client.views import ClientStatus, ProjectView, TaskCounts, TaskRow
 from stoker._model.errors import InputError
+from stoker._settings import read_app_config, read_app_info, read_cc_config, read_prefs
+from stoker._settings.records import Problem
 from stoker._station.requests import AskStatus, AskWhy, ask
 from stoker._station.views import Why
 from stoker._store import Layout
 from stoker._wire.records import Result, ResultState
-from stoker._wording.text import listing
+from stoker._wording.text import listing, printable
 
 _NOT_RUNNING = Why("not_running", "no `stoker client` is running here")
 
 
 def status(root: Path) -> ClientStatus:
-    if live := ask(Layout(root), AskStatus(), ClientStatus):
-        return live
-    with _stored(root) as state:
-        return ClientStatus(
-            active=False, projects=tuple(project_view(p, lambda _: False) for p in state.projects.values())
-        )
+    """The user's files are read afresh, so that an edit can be checked before the client is told of it."""
+    if not (found := ask(Layout(root), AskStatus(), ClientStatus)):
+        with _stored(root) as state:
+            projects = tuple(project_view(p, lambda _: False) for p in state.projects.values())
+        found = ClientStatus(active=False, projects=projects)
+    said = "\n".join(found.problems)
+    unsaid = (each for each in _slips(DataDir(root), found) if f"{each.path.name}:{each.line}: {each.text}" not in said)
+    return replace(found, problems=(*found.problems, *(printable(str(each)) for each in unsaid)))
+
+
+def _slips(folder: DataDir, status: ClientStatus) -> Iterator[Problem]:
+    yield from read_cc_config(folder.root / "cc_config.xml").problems
+    yield from read_prefs(folder.root, "").problems
+    for place in (folder.projects / project_key(project.url) for project in status.projects):
+        yield from read_app_config(place / "app_config.xml").problems
+        if os.path.lexists(place / "app_info.xml"):
+            yield from read_app_info(place / "app_info.xml").problems
 
 
 def task_list(root: Path) -> list[TaskRow]:

@@ -29,7 +29,7 @@ class ClientStatus(Struct, frozen=True, kw_only=True):
     running: tuple[RunningJob, ...] = ()
     waiting: tuple[WaitingJob, ...] = ()  # one task for each different cause
     devices: tuple[CardView, ...] = ()
-    problems: tuple[str, ...] = ()  # the client's own notices
+    problems: tuple[str, ...] = ()  # the client's own notices, and what is wrong in the user's files
 
 
 class TaskRow(Struct, frozen=True, kw_only=True):
