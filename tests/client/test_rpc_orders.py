@@ -1,5 +1,6 @@
 """Orders from the user's tools: to tasks and projects, to join a project, and to change the user's files."""
 
+import os
 import stat
 from xml.etree import ElementTree
 
@@ -91,7 +92,16 @@ def test_what_is_not_supported_is_refused_in_words(volunteer):
     assert words in volunteer.boinccmd("--acct_mgr", "detach", status=FAILED)
     assert words in volunteer.rpc("acct_mgr_rpc_poll").findtext("acct_mgr_rpc_reply/message")
     assert volunteer.rpc("acct_mgr_info").findtext("acct_mgr_info/acct_mgr_url") == ""
-    assert "does not support set_host_info" in volunteer.boinccmd("--set_host_info", "name", status=FAILED)
+    assert "does not run graphics apps" in volunteer.rpc("run_graphics_app").findtext("error")
+
+
+def test_the_product_can_be_named_and_the_machine_is_read_again_on_request(volunteer, project):
+    client = volunteer.start(project)
+    volunteer.boinccmd("--set_host_info", "Rack 7")
+    os.sched_setaffinity(client.process.pid, [min(os.sched_getaffinity(client.process.pid))])
+    volunteer.boinccmd("--reset_host_info")
+    request = volunteer.update(project).markup
+    assert (request.text("product_name"), request.number("p_ncpus")) == ("Rack 7", 1)
 
 
 def test_a_volunteer_finds_an_account_and_attaches(volunteer, project):

@@ -116,5 +116,6 @@ class HostInfo(Record, kw_only=True):
     d_free: float = 0.0
     os_name: str = ""
     os_version: str = ""
+    product_name: str | None = None
     n_usable_coprocs: int = 0
     coprocs: Coprocs | None = None  # in a request to a scheduler it stands beside this block instead

@@ -276,6 +276,7 @@ class Identity(Record, kw_only=True):
     """The part of `host_info` that is remembered rather than read from the machine."""
 
     host_cpid: str = ""
+    product_name: str | None = None
     p_fpops: float = 1e9
     p_iops: float = 1e9
     p_membw: float = 1e9

@@ -27,12 +27,14 @@ from stoker._wire.records import resource_of
 class HostFacts:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._lasting = system.lasting_facts()
         self._platforms = native_platforms()
-        self._cores = machine.cores()
+        self.read_machine()
         if not context.state.identity.host_cpid:
             context.state.identity.host_cpid = secrets.token_hex(16)
             context.state.save(context.state.identity)
+
+    def read_machine(self) -> None:
+        self._lasting, self._cores = system.lasting_facts(), machine.cores()
 
     @property
     def platforms(self) -> list[str]:

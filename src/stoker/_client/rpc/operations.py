@@ -73,8 +73,8 @@ _ALL: dict[str, Operation] = {
     "acct_mgr_rpc": _always(joining.MANAGER_REFUSAL),
     "acct_mgr_rpc_poll": _always(joining.MANAGER_POLL),
     "set_language": _always(SUCCESS),  # the Manager sends it unasked, and we have only one
-    "set_host_info": _always(error("stoker does not support set_host_info. Use <device_name> in cc_config.xml")),
-    "reset_host_info": _always(error("stoker does not support reset_host_info. Restart it to read the machine again")),
+    "set_host_info": orders.set_host_info,
+    "reset_host_info": orders.reset_host_info,
     "run_graphics_app": _always(error("stoker does not run graphics apps")),
 }
 

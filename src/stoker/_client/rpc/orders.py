@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from stoker._abi.markup import Element, block, leaves
 from stoker._client.controls import Activities, ProjectOrder, ResultOrder
+from stoker._client.host.fitting import fitted
 from stoker._client.rpc.session import Session, flag, number
 from stoker._client.rpc.text import SUCCESS
 from stoker._model.errors import InputError
@@ -60,6 +61,20 @@ async def set_proxy(session: Session, request: Element) -> str:
     if (settings := request.find("proxy_info")) is None:
         raise InputError("The request has no <proxy_info>")
     session.context.state.save(codec.read(settings, Proxy))
+    return await done(session)
+
+
+async def set_host_info(session: Session, request: Element) -> str:
+    """Only the product's name. The rest of that request is for Android."""
+    if not (name := (request.find("host_info") or request).get("product_name")):
+        raise InputError("Only <product_name> can be set. For the host's name, use <device_name> in cc_config.xml")
+    state = session.context.state
+    state.save(replace(state.identity, product_name=fitted(name)))
+    return await done(session)
+
+
+async def reset_host_info(session: Session, _: Element) -> str:
+    session.parts.host.read_machine()
     return await done(session)
 
 
