@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import time
+import types
 from xml.etree import ElementTree
 
 import pytest
@@ -519,6 +520,20 @@ async def test_app_that_stays_after_finishing_is_ended_and_its_work_counts(host,
     script = rf"printf '0\nfound one\nnotice\n' > boinc_finish_called; {WAIT}"
     assert (await host.run(host.job(host.version(script), outputs=[]))).exit.ok
     assert "A task says: found one" in host.alerts()
+
+
+@scenario
+async def test_finish_file_that_an_earlier_step_left_for_a_while_does_not_end_a_later_one(host, monkeypatch):
+    now = time.monotonic()
+    monkeypatch.setattr(running, "time", types.SimpleNamespace(monotonic=lambda: now))
+    result = host.job(host.version(WAIT), outputs=[])
+    app = host.start(result)
+    finished = await host.ready(result) / "boinc_finish_called"
+    for step in (finished.touch, finished.unlink, finished.touch):
+        step()
+        now += running.FINISH_LIMIT_S
+        await host.until(iter([0, 0, 0, 0, 1]).__next__)
+    assert app.live() and not any("does not exit" in message.text for message in host.context.log.messages)
 
 
 @scenario

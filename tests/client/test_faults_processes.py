@@ -1,5 +1,8 @@
 """Apps that will not stop, have stopped by themselves, or have outlived their client."""
 
+import threading
+
+from tests.doubles.project import File, stalled
 from tests.support.command import alive, eventually
 from tests.support.driver import card
 
@@ -82,3 +85,27 @@ def test_short_pause_of_gpu_work_suspends_in_memory(volunteer, project):
     project.wait_for_successes()
     story = [event.kind for event in volunteer.probe.events()]
     assert story == ["start", "context", "suspended", "resumed", "done", "exit"]
+
+
+def test_a_kill_at_each_step_from_download_to_acknowledgement_loses_nothing(volunteer, project):
+    project.add_version()
+    data = File("data", bytes(range(256)) * 400, "in")
+    name = project.add_job("--seconds 0 --input in", inputs=[data])
+    steps = [("download", "/data", 50_000), ("upload", "<get_file_size>", 0), ("upload", "<data>", 0)]
+    steps.append(("scheduler", "<final_cpu_time>", 0))
+    for kind, words, after_bytes in steps:
+        project.damage(kind, stalled(after_bytes, threading.Event()), name=words)
+    for kind, words, _ in steps:
+        client = volunteer.start(project)
+        wait_for_call(project, kind, words)
+        volunteer.kill(client)
+    volunteer.start()
+    eventually(lambda: not volunteer.tasks(), "the acknowledgement")
+    project.wait_for_successes()
+    assert project.output(name).endswith(data.content) and len(volunteer.probe.events("start")) == 1
+
+
+def wait_for_call(project, kind, words):
+    eventually(
+        lambda: any(words.encode() in call.target.encode() + call.body for call in project.calls_to(kind)), words
+    )
