@@ -88,3 +88,16 @@ def test_a_project_puts_a_file_here_and_asks_for_it_and_for_one_that_is_not_here
     volunteer.update(project)
     assert [report.exit_status for report in project.wait_for_reports(["upload_table", "upload_other"])] == [0, -187]
     assert project.uploads == {"table": b"kept"}
+
+
+def test_an_input_that_reuses_a_name_which_is_still_needed_costs_only_its_own_task(volunteer, project):
+    project.add_version()
+    first = project.add_job("--until go --input in", inputs=[File("data", b"first", "in")])
+    volunteer.start(project)
+    volunteer.probe.wait("start")
+    clashing, other = project.add_job(inputs=[File("data", b"second", "in")]), project.add_job()
+    volunteer.update(project)
+    assert "data is known already, with other contents" in project.wait_for_reports([clashing])[0].stderr
+    volunteer.probe.release()
+    project.wait_for_successes([first, other])
+    assert project.output(first).endswith(b"first")

@@ -169,13 +169,13 @@ BROKEN = {
     "no signature": (edited("file_signature>", "other>"), "has no signature"),
     "negative CPUs": (edited("<avg_ncpus>1", "<avg_ncpus>-1"), "absurd avg_ncpus -1"),
     "negative GPUs": (edited("</flops>", "</flops><coproc><type>ATI</type><count>-2</count></coproc>"), "count -2"),
-    "other bytes": (edited(">data<", ">known<"), "known already, with other contents"),
+    "other bytes": (edited(">probe_100_cpu<", ">known<"), "known already, with other contents"),
 }
 
 
 @pytest.mark.parametrize(("change", "cause"), BROKEN.values(), ids=BROKEN)
 def test_a_bad_reply_is_refused_whole_but_its_delay_counts(client, project, ours, change, cause):
-    ours.save(Record(name="own_build", users_own=True), Record(name="known", md5_cksum="0" * 32, status=PRESENT))
+    ours.save(Record(name="own_build", users_own=True), Record(name="known", nbytes=1, status=PRESENT))
     project.add_job(inputs=[File("data", b"abc", "in")])
     project.request_delay = 30
     project.reply_fields = {"user_total_credit": 5, "host_venue": "work"}

@@ -12,7 +12,7 @@ from stoker._client.context import Context
 from stoker._client.log import Priority
 from stoker._client.state import Project
 from stoker._client.talk.asking import version_key
-from stoker._client.talk.vetting import differs
+from stoker._client.talk.vetting import differs, is_taken
 from stoker._client.work.versions import is_users_own
 from stoker._wire.records import ABSENT, App, AppVersion, File, FileRef, Result, ResultState, Status, VersionKey
 from stoker._wire.reply import Reply
@@ -30,6 +30,7 @@ class Delivery:
         self._platforms = platforms
         self._offered = offered
         self._flaws: dict[str | VersionKey, str] = {}  # why a workunit or a version was left out
+        self._clashes: set[str] = set()  # names that were sent for other bytes than those held
         self._users_own = {key for key, version in project.versions.items() if is_users_own(project, version)}
 
     def take(self, reply: Reply, now: float, clock_lead_s: float) -> None:
@@ -47,6 +48,8 @@ class Delivery:
         for workunit in reply.workunits:
             if missing := self._missing(workunit.files):
                 self._flaws[workunit.name] = f"its input {missing} was not described"
+            elif clash := next((ref.file_name for ref in workunit.files if ref.file_name in self._clashes), None):
+                self._flaws[workunit.name] = f"its input {clash} is known already, with other contents"
             elif workunit.name not in project.workunits:
                 project.save(workunit)
         for result in reply.results:
@@ -61,6 +64,9 @@ class Delivery:
         if known.users_own:
             if not self._project.facts.anonymous_platform:
                 self._supplant(sent)
+            return
+        if is_taken(self._project, known, sent):
+            self._clashes.add(sent.name)
             return
         if differs(known, sent):
             known.nbytes, known.md5_cksum, known.status = sent.nbytes, sent.md5_cksum, ABSENT

@@ -24,6 +24,11 @@ def differs(known: File, sent: File) -> bool:
     return not sent.upload_urls and any(ours and theirs and ours != theirs for ours, theirs in pairs)
 
 
+def is_taken(project: Project, known: File, sent: File) -> bool:
+    """Whether the name stands for other bytes, which have to stay."""
+    return differs(known, sent) and not _is_replaceable(project, known)
+
+
 def _problems(project: Project, reply: Reply, unsigned_apps_ok: bool) -> Iterator[str | None]:
     records: list[Checked | None] = [*reply.files, *reply.versions, *reply.workunits, *reply.results]
     yield from (record_problem(record) for record in (*records, reply.project_files) if record)
@@ -63,9 +68,9 @@ def _clash(project: Project, known: File, sent: File) -> str | None:
         return f"the output {name} would replace one of the user's own files" if sent.upload_urls else None
     if sent.upload_urls and (known.signature_required or known.file_signature):
         return f"the program file {name} is also named as an output"
-    if differs(known, sent) and not _is_replaceable(project, known):
-        return f"the file {name} is known already, with other contents"
-    return None
+    if is_taken(project, known, sent) and (known.file_signature or sent.file_signature):
+        return f"the program file {name} is known already, with other contents"
+    return None  # an input whose name is taken costs only its own task
 
 
 def _is_replaceable(project: Project, file: File) -> bool:
