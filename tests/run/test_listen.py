@@ -46,6 +46,11 @@ def started(stoker, where):
     return list(stoker.folder.glob(f"started-{where}-*"))
 
 
+def served(stoker):
+    with Project.open(Layout(stoker.folder / ".stoker")) as project:
+        return [batch.spec.name for batch in project.batches() if batch.id in project.published()]
+
+
 def outputs(stoker):
     return sorted(path.read_text() for path in stoker.folder.glob(".stoker/results/sweep/*/out.txt"))
 
@@ -59,6 +64,7 @@ def test_a_guest_joins_with_the_printed_line_and_each_job_runs_once(stoker):
     assert "6 succeeded, 0 failed" in run.ends()
     assert outputs(stoker) == ["guest"] * 5 + ["home"]
     assert len(started(stoker, "*")) == 6
+    assert not served(stoker), "a server must not offer it without its quorum"
 
 
 def test_a_job_that_fails_only_on_a_broken_guest_is_done_here(stoker):
@@ -107,8 +113,7 @@ def test_a_run_that_fits_only_other_machines_serves_and_keeps_its_key_until_the_
         run.says("Variant gpu is not used")
         lines.append(line)
         if name == "other":
-            with Project.open(Layout(stoker.folder / ".stoker")) as project:
-                assert [batch.spec.name for batch in project.batches() if batch.id in project.published()] == [name]
+            assert served(stoker) == [name]
             url, old_key = line[4], lines[0][5]
             join(stoker, [*line[:4], url, old_key, *line[6:]], "guest").says("turned the request down")
         run.process.terminate()

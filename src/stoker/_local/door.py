@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stoker._abi.markup import leaves
 from stoker._batch.plan import Plan
 from stoker._model.errors import StateError
+from stoker._model.release import Policy
 from stoker._server.joining import attach_lines
 from stoker._server.main import serving
 from stoker._server.settings import Admission, Settings
@@ -53,10 +54,17 @@ class _Invitation(msgspec.Struct):
 
 def publish(door: Door, layout: Layout, restart: bool, retry_failed: bool, say: Callable[[str], None]) -> None:
     voice = Voice(note=lambda _: None, warn=lambda words: say(f"Warning: {words}"))
-    # A run judges no result. With a quorum, a guest's would wait for ever, since all guests share one account.
-    policy = replace(door.plan.policy, quorum=1, adaptive=False, compare=None, check=None, on_accept=None)
-    plan = dataclasses.replace(door.plan, policy=policy, warnings=())
+    plan = dataclasses.replace(door.plan, policy=_trusting(door.plan.policy), warnings=())
     submit(Place(layout.root, held=True), plan, Wishes(restart=restart, retry_failed=retry_failed), voice)
+
+
+def _trusting(policy: Policy) -> Policy:
+    """A run judges no result. With a quorum, a guest's would wait for ever, since all guests share one account."""
+    return replace(policy, quorum=1, adaptive=False, compare=None, check=None, on_accept=None)
+
+
+def _withdraw(db: Database, batch: str) -> None:
+    db.execute("UPDATE batch SET served_spec = NULL WHERE name = ?", (batch,))
 
 
 @contextlib.asynccontextmanager
@@ -78,7 +86,11 @@ async def opened(door: Door, layout: Layout, say: Callable[[str], None]) -> Asyn
         to_running, to_new = attach_lines(server.url, invitation.key)
         say(f"To join, type on another machine: {to_new} --no_gui_rpc --exit_when_idle")
         say(f"Or, where BOINC is running: {to_running}")
-        yield lambda: server.work.result() if server.work.done() else None
+        try:
+            yield lambda: server.work.result() if server.work.done() else None
+        finally:
+            if door.plan.policy != _trusting(door.plan.policy):  # or else a server would offer it without its checks
+                await server.store.write(lambda db: _withdraw(db, door.plan.name))
 
 
 def _invite(db: Database, path: Path, batch: str) -> _Invitation:
@@ -92,7 +104,7 @@ def _invite(db: Database, path: Path, batch: str) -> _Invitation:
             return earlier
         accounts.set_blocked(db, account.id, True)
         if not get_setting(db, "public_url"):
-            db.execute("UPDATE batch SET served_spec = NULL WHERE name = ?", (earlier.batch,))
+            _withdraw(db, earlier.batch)
     account = accounts.authenticate(db, key := accounts.create_guest(db, "guest"))
     assert account
     accounts.set_global_preferences(db, account.id, _PREFERENCES, 1)
