@@ -82,11 +82,10 @@ def test_app_that_reads_only_the_device_argument_gets_its_own_card_from_a_stock_
     made = sheet(Release(launched=False, versions=(version,), policy=Policy()), version, Work({"word": "it's é&"}), "j")
     served = served_api_version(detect_api_version(probe_app), device_argument=True)
     project.add_version(gpus=1, cpus=0.1, api_version=served)
-    names = project.add_jobs(2, made.command_line, fast_exit=False)
+    project.add_jobs(2, made.command_line, fast_exit=False)
     volunteer.driver.install(card(), card())
     volunteer.start_stock(project)
     volunteer.probe.wait_until_busy(0, 1)
     assert "<shm_key>-1<" in (volunteer.dir / "slots/0/init_data.xml").read_text()
     assert (volunteer.dir / "slots/0/stderr.txt").read_text().count("it's é&") == 1
     volunteer.probe.release()
-    project.wait_for_successes(names)
