@@ -12,7 +12,7 @@ import pytest
 
 from stoker._client.apps.conclusion import wrapped
 from stoker._client.host import HostFacts
-from stoker._client.takeover import StockLock, take_over, write_state
+from stoker._client.takeover import StockLock, adopt_accounts, take_over, write_state
 from stoker._model.errors import StateError
 from stoker._model.lessons import Lesson
 from stoker._model.projects import Backoff, Errand, Standing
@@ -248,3 +248,23 @@ def test_a_started_task_that_waits_for_a_file_keeps_its_slot_both_ways(client):
     assert list(ours.active) == ["g_00001_0", "g_00003_0"]
     hand_back(client)
     assert client.folder.stock_state.read_text().count("<state>2<") == 2
+
+
+def test_a_host_that_was_typed_with_capitals_keeps_its_folder_and_files_both_ways(client):
+    typed = "http://Project.Example/"
+    account = client.folder.root / "account_Project.Example.xml"
+    account.write_text(element("account", {"master_url": typed, "authenticator": "key"}))
+    client.folder.stock_state.write_text(STOCK.replace(URL, typed))
+    ours = start(client)
+    adopt_accounts(client.context)
+    assert (ours.folder.name, len(ours.results), len(ours.active)) == ("Project.Example", 4, 2)
+    assert list(client.folder.root.glob("account_*")) == [account] and not client.notices
+    hand_back(client)
+    assert client.folder.stock_state.read_text().count(f"master_url>{typed}<") == 3
+
+
+def test_an_account_file_may_spell_its_host_with_capitals_that_its_name_lacks(client):
+    record = {"master_url": "http://Project.Example/", "authenticator": "key"}
+    (client.folder.root / "account_project.example.xml").write_text(element("account", record))
+    client.folder.stock_state.write_text(STOCK)
+    assert start(client).folder.name == "project.example"

@@ -13,7 +13,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from stoker._client.context import Context
-from stoker._client.datadir import project_key
 from stoker._client.state import Project
 from stoker._client.work.versions import is_users_own
 from stoker._input.hints import did_you_mean
@@ -67,7 +66,7 @@ class Config:
 
     def check_exclusions(self) -> None:
         context = self._context
-        strangers = {x.url for x in context.options.exclusions if project_key(x.url) not in context.state.projects}
+        strangers = {x.url for x in context.options.exclusions if not context.state.find(x.url)}
         words = "cc_config.xml: <exclude_gpu> names {}, which is not attached, so it has no effect yet"
         self._say("exclusions", [words.format(url) for url in sorted(strangers)])
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from stoker._store import Layout
 
 
-def canonical(url: str) -> str:
-    """A master URL as the stock client spells it."""
+def canonical(url: str, *, keep_case: bool = False) -> str:
+    """A master URL as the stock client spells it. 7.20 keeps a host's capitals, also in the names of files."""
     scheme, _, rest = url.strip().rpartition("://") if "://" in url else ("http", "", url.strip())
     host, _, path = rest.lstrip("/").partition("/")
-    return f"{scheme.lower()}://{re.sub('/+', '/', f'{host.lower()}/{path}/')}"
+    return f"{scheme.lower()}://{re.sub('/+', '/', f'{host if keep_case else host.lower()}/{path}/')}"
 
 
 def project_key(url: str) -> str:
     """Names a project's folder and files. It is the same for http and https."""
-    return re.sub(r"[^A-Za-z0-9._-]", "_", canonical(url).partition("://")[2]).removesuffix("_")
+    return re.sub(r"[^A-Za-z0-9._-]", "_", canonical(url, keep_case=True).partition("://")[2]).removesuffix("_")
 
 
 class DataDir:

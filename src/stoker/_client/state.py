@@ -172,7 +172,10 @@ class State(_Holder):
         self._journal.remove_owner(project.key)
 
     def find(self, url: str) -> Project | None:
-        return self.projects.get(project_key(url))
+        """Capitals count only between two projects that differ in nothing else."""
+        key = project_key(url)
+        alike = (project for project in self.projects.values() if project.key.lower() == key.lower())
+        return self.projects.get(key) or next(alike, None)
 
     def results(self) -> Iterator[tuple[Project, Result]]:
         return ((project, result) for project in self.projects.values() for result in project.results.values())

@@ -66,7 +66,7 @@ def read_state(data: bytes) -> StockState:
     for element in root.children:
         if element.tag == "project":
             project = StockProject(codec.read(element, ProjectFacts), read_standing(element))
-            project.facts.master_url = canonical(project.facts.master_url)
+            project.facts.master_url = canonical(project.facts.master_url, keep_case=True)
             if projects.setdefault(project_key(project.facts.master_url), project) is not project:
                 raise MarkupError(element.line, f"{project.facts.master_url} is listed twice")
         elif element.tag in ("app", "file", "file_info", "app_version", "workunit", "result", "project_files"):

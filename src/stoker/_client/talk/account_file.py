@@ -17,7 +17,8 @@ def read_account(path: Path) -> Account:
     """Raises OSError or MarkupError."""
     root = parse(path.read_bytes(), VERBATIM | {"project_preferences", "gui_urls"}).root("account")
     account = codec.read(root, Account)
-    account.master_url = canonical(account.master_url)
+    as_written = path.name == f"account_{project_key(account.master_url)}.xml"
+    account.master_url = canonical(account.master_url, keep_case=as_written)
     if problem := url_problem(account.master_url) or file_name_problem(project_key(account.master_url)):
         raise MarkupError((root.find("master_url") or root).line, f"the master URL {problem}")
     return account

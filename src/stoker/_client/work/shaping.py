@@ -7,7 +7,6 @@ from itertools import filterfalse
 from msgspec.structs import replace
 
 from stoker._client.context import Context
-from stoker._client.datadir import project_key
 from stoker._client.host import HostFacts
 from stoker._client.state import Project
 from stoker._client.work import versions
@@ -125,7 +124,7 @@ class Shaper:
                 for card in matching(use.cards):
                     yield p.CardRule(device=card.id, app=rule.name, share=share, most_tasks=use.max_concurrent)
         for exclusion in self._context.options.exclusions:
-            if project_key(exclusion.url) == project.key:
+            if self._context.state.find(exclusion.url) is project:
                 for card in matching(exclusion.cards):
                     yield p.CardRule(device=card.id, app=exclusion.app, most_tasks=0)
 
