@@ -2,16 +2,18 @@
 
 python benchmarks/scheduling.py                   all twenty, and the targets
 python benchmarks/scheduling.py 05 14 --seeds 1   a quick look at two
+python benchmarks/scheduling.py --random 40       as many random machines, for four days each
 """
 
 import argparse
 import csv
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from msgspec.structs import asdict
 
 from stoker._emulator import harsher, read_scenario, simulate
+from stoker._emulator.generator import random_scenario
 
 HERE = Path(__file__).parent / "scheduling"
 SUMS = {"late": ("deadlines_missed", "overdue_at_end"), "preemptions": ("preempt_cpu", "preempt_gpu")}
@@ -82,12 +84,36 @@ def targets(table: dict[str, tuple[Means, Means]]) -> list[tuple[str, str, bool]
     ]
 
 
+def random_machines(count: int, harsh: bool, days: int = 4) -> None:
+    """The seeds begin after those that the tests use."""
+    rows: dict[str, list[float]] = {}
+    for seed in range(1001, 1001 + count):
+        scenario = random_scenario(seed)
+        run = simulate(harsher(scenario, seed) if harsh else scenario, days, seed).figures
+        late, devices = run.deadlines_missed + run.overdue_at_end, scenario.cores + len(scenario.cards)
+        for name, value in {
+            "GPU idle, %": None if run.gpu_idle is None else 100 * run.gpu_idle,
+            "CPU idle, %": 100 * run.cpu_idle,
+            "Late, % of tasks": 100 * late / max(1, late + run.deadlines_met),
+            "Preemptions a device and day": (run.preempt_cpu + run.preempt_gpu) / devices / days,
+        }.items():
+            rows.setdefault(name, []).extend([] if value is None else [value])
+    print("| | Median | Mean | Worst |\n|---|---|---|---|")
+    for name, values in rows.items():
+        if values:
+            print(f"| {name} | {median(values):.2f} | {fmean(values):.2f} | {max(values):.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("only", nargs="*", help="the beginnings of scenarios' names")
     parser.add_argument("--seeds", type=int, default=100, help="at most this many")
     parser.add_argument("--harsh", action="store_true", help="ours in the harsher world, where BOINC was not measured")
+    parser.add_argument("--random", type=int, metavar="N", help="random machines in place of the scenarios")
     arguments = parser.parse_args()
+    if arguments.random:
+        random_machines(arguments.random, arguments.harsh)
+        return
     table = {}
     print(f"| Scenario | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
     for row in csv.DictReader((HERE / "baseline.csv").read_text().splitlines()):

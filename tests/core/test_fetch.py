@@ -414,3 +414,12 @@ def test_buffer_that_is_longer_than_the_deadlines_is_not_filled_by_the_first_pro
     world.run(48, step_s=1800)
     hours = [sum(world.apps[name].hours for name in world.done if name[0] == letter) for letter in "qs"]
     assert max(hours) <= 54 and world.held(quick) <= 80 and not world.late
+
+
+def test_capped_tasks_that_would_be_late_are_not_fetched_for_cores_that_another_app_could_use():
+    world = Volunteer(cores=24)
+    capped, other = world.app("x", hours=6, days=1), world.app("y")
+    world.project("p", most_running_by_app={"x": 1})
+    world.receive(world.make(capped, 4), world.make(other, 1))
+    world.project("p", no_new_work=False)
+    assert not world.calls and len(world.active) == 2

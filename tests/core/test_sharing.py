@@ -256,3 +256,13 @@ def test_checkpoint_that_lets_a_task_make_way_is_acted_on_at_once():
     assert not world.disturbed
     world.tell("c1", saved_s=HOUR, saved_fraction=0.1)
     assert world.stopping == {"c1": r.ForGpuTasks()}
+
+
+def test_nonsense_peak_speed_does_not_count_against_a_project():
+    def usage(peak_flops):
+        world = Volunteer(gpu("a", peak_flops=peak_flops))
+        world.give(world.app("g", hours=9, gpus=1))
+        world.run(1)
+        return world.host.standing("p").usage
+
+    assert usage(1e17) == usage(None) < usage(1e13)
