@@ -55,7 +55,7 @@ def test_cards_are_served_first():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "idle", "jobs"), [(1, 3, 3), (1, 0, 1), (1000, 1, 10), (1001, 4, 11), (0, 4, None)]
+    ("seconds", "idle", "jobs"), [(1, 3, 3), (1, 10, 10), (1, 0, 1), (1000, 1, 10), (1001, 4, 11), (0, 4, None)]
 )
 def test_jobs_are_added_until_both_seconds_and_instances_are_used_up(seconds, idle, jobs):
     assert counts(plan(request(seconds=seconds, idle=idle), batch(offers(CPU, speed=timed(100))))).get("cpu") == jobs

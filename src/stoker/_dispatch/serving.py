@@ -64,7 +64,7 @@ class _Lane:
         self.devices = devices
         self.availability = availability
         self.seconds = want.seconds * part
-        self.idle = min(want.instances * part, devices)
+        self.idle = want.instances * part
         self.delay_s = want.delay_s
         self.room = 0  # in the reply
         self.held = 0  # tasks, with those of this reply

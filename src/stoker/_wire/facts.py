@@ -22,6 +22,7 @@ _LONGEST_TEXT = 255
 _MOST_CORES = 4096
 _MOST_BYTES = 1e18
 _MOST_SECONDS = 28 * 86400.0  # for each device
+_MOST_TASKS_ASKED = 1024  # more instances than it has devices is how a host asks for so many tasks
 _MOST_PLATFORMS, _MOST_VERSIONS = 16, 1000
 _CORE_FLOPS = 1e7, 1e11
 _NOT_BENCHMARKED = 1e9  # what a stock client says until it has timed a core
@@ -259,7 +260,7 @@ def _want(block: _Block, seconds_tag: str, instances_tag: str, devices: int) -> 
     if not (seconds := block.amount(seconds_tag, _MOST_SECONDS * devices)):
         return None
     delay_s = block.amount("estimated_delay", _MOST_SECONDS)
-    return Want(seconds=seconds, instances=block.amount(instances_tag, devices), delay_s=delay_s)
+    return Want(seconds=seconds, instances=block.amount(instances_tag, _MOST_TASKS_ASKED), delay_s=delay_s)
 
 
 def _version(version: _Block) -> HeldVersion:

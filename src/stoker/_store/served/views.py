@@ -102,7 +102,7 @@ def _why_not_taken(db: Database, batch: int) -> list[str]:
     if any(db.execute(query, (host, batch)).fetchone() for host, _, _ in rows):  # so a refusal is not the cause
         return ["Hosts are working on its batch, and it waits for its turn."]
     refused = [
-        f"Host {host} ({name}) was refused. {words}"
+        f"Host {host} ({name}) was refused. {words.removesuffix('.')}."
         for host, name, refusals in rows
         for about, words in msgspec.json.decode(refusals)
         if about == batch
