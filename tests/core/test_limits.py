@@ -32,6 +32,16 @@ def test_lowered_cap_of_a_project_applies_to_running_tasks():
     assert (world.count(mine), world.count(other)) == (1, 3) and world.host.explain("x4") == r.Capped(1, None)
 
 
+def test_cpu_tasks_that_fill_a_projects_cap_make_way_for_each_idle_card_and_no_more():
+    world = Volunteer(gpu("a"))
+    on_cpu, on_gpu = world.app("x"), world.app("y", gpus=1)
+    world.project("p", most_running=3)
+    world.give(on_cpu, 3)
+    world.give(on_gpu, 2)
+    world.leave()
+    assert (world.count(on_cpu), world.count(on_gpu)) == (2, 1)
+
+
 def test_share_and_cap_can_differ_from_card_to_card():
     world = Volunteer(gpu("a"), gpu("b"), cores=8)
     first, filler = world.app("x", gpus=1), world.app("y", "q", gpus=0.5)

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from stoker._client.conditions import Allowed, Conditions
 from stoker._client.context import Context
 from stoker._client.host import Disk, HostFacts
+from stoker._client.limits import preferences
 from stoker._client.state import Numbering
 from stoker._model import events as e
 from stoker._model.devices import DeviceId, Machine
-from stoker._model.work import WHOLE
 from stoker._runner import Runner
 from stoker._station.inbox import Inbox, wait_for
 from stoker._station.station import Station
@@ -25,7 +25,6 @@ from stoker._wire.records import resource_of
 READ_EVERY_S = 1.0
 STEADY_EVERY_S = 5.0
 STEADY_AFTER_S = 15.0
-_DAY_S = 86400.0
 _RAM_STEPS = 64  # other programs' RAM changes all the time, and only a change of this part of the whole is news
 
 
@@ -70,10 +69,10 @@ class Watcher:
         self._station.cores = self._host.cores
         self.activity, self.ram_limit_bytes = allowed.activity, int(self._machine.ram_bytes * allowed.ram_fraction)
         self._reserve()
-        preferences = self._preferences(allowed)
+        limits = self._preferences(allowed)
         for event in (
             e.MachineChanged(self._machine),
-            e.PreferencesChanged(preferences),
+            e.PreferencesChanged(limits),
             e.ActivityChanged(self.activity),
         ):
             if self._told.get(type(event)) != event:
@@ -135,25 +134,5 @@ class Watcher:
         return frozenset([*named, *unwanted, *self._reserved])
 
     def _preferences(self, allowed: Allowed) -> e.Preferences:
-        options, prefs = self._context.options, self._context.prefs
-        cores = max(1, int(self._host.cores * allowed.max_cpus_pct / 100 + 1e-6))
-        most_ram_pct = max(prefs.ram_max_used_busy_pct or 100, prefs.ram_max_used_idle_pct or 100)
-        return e.Preferences(
-            max_cpus=cores * WHOLE if allowed.max_cpus_pct < 100 else None,
-            max_ram_bytes=self.ram_limit_bytes,
-            ram_ceiling_bytes=int(self._machine.ram_bytes * most_ram_pct / 100),
-            least_buffer_s=prefs.work_buf_min_days * _DAY_S,
-            extra_buffer_s=prefs.work_buf_additional_days * _DAY_S,
-            time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
-            keep_in_memory=prefs.leave_apps_in_memory,
-            minimal_work=options.fetch_minimal_work,
-            fetch_on_update=options.fetch_on_update,
-            frozen_s=options.frozen_seconds,
-            disk_full=self._disk.last.full,
-            ignored=self._ignored(),
-            card_temperatures_c={
-                card.id: limit.max_temperature
-                for limit in options.heat_limits
-                for card in self._context.numbers.matching(limit.cards)
-            },
-        )
+        stated = preferences(self._context, self._machine, allowed.max_cpus_pct, allowed.ram_fraction, self._ignored())
+        return replace(stated, disk_full=self._disk.last.full)

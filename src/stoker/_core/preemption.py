@@ -3,7 +3,7 @@
 The user's limits are hard: when one is exceeded, tasks leave at once. CPU tasks also leave the cores that feed GPUs.
 Otherwise a task leaves only for a waiting one that has a claim to its room:
 
-- a GPU task whose card is free, but whose CPU or RAM is taken by CPU tasks,
+- a GPU task whose card is free, but whose CPU, RAM or place under a cap is taken by CPU tasks,
 - a task that would be late, against tasks of its own resource with later deadlines,
 - a task whose project would still be owed more than theirs after it had run for two time slices, and that
   would not get room by itself in that time.
@@ -215,10 +215,18 @@ class Preemption:
         return bool(lane.pressing or (lane.head.urgent and lane.overtaken)) or self._has_its_place(lane)
 
     def _has_its_place(self, lane: Lane) -> bool:
-        """Whether it is a GPU task with a free card, or a light one, and lacks only CPU or RAM."""
+        """Whether it is a GPU task with a free card, or a light one, and lacks only what CPU tasks hold."""
         variant = lane.key.variants[0]
         first = variant.demand.cards or lane.head.owner.light
-        return bool(first) and isinstance(lane.refusals.get(variant.id), r.NeedsCpus | r.NeedsRam)
+        refusal = lane.refusals.get(variant.id) if first else None
+        if isinstance(refusal, r.Capped):
+            owner = lane.head.owner
+            return any(
+                run.entry.owner.account is owner.account and refusal.app in (None, run.entry.owner.app)
+                for run in self._runs()
+                if not (run.epochs or run.entry.parked or run.entry.owner.light)
+            )
+        return isinstance(refusal, r.NeedsCpus | r.NeedsRam)
 
     def _for_card(self, now: float, lane: Lane) -> Claim | None:
         if not self._has_its_place(lane):

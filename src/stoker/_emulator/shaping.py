@@ -7,14 +7,16 @@ from msgspec.structs import replace
 from stoker._client.context import Context
 from stoker._client.datadir import DataDir
 from stoker._client.host import HostFacts
+from stoker._client.limits import preferences
 from stoker._client.log import Log
 from stoker._client.state import Project as ClientProject
 from stoker._client.state import State
 from stoker._client.work.shaping import Shaper
-from stoker._emulator.scenario import DAY_S, Project, Scenario
+from stoker._emulator.scenario import Project, Scenario
 from stoker._model import projects as p
+from stoker._model.devices import Machine
 from stoker._model.events import Preferences
-from stoker._model.work import WHOLE, Task, TaskId
+from stoker._model.work import Task, TaskId
 from stoker._settings.cards import CardNumbers
 from stoker._settings.records import Declared
 from stoker._wire.records import (
@@ -50,17 +52,8 @@ class Shapes:
         options, prefs = context.options, context.prefs.when_idle()
         ignored = [card.id for name in options.ignored for card in context.numbers.matching(name)]
         ignored += [card.device.id for card in scenario.cards if options.no_gpus and not card.device.declared]
-        cores = max(1, int(scenario.cores * prefs.max_ncpus_pct / 100 + 1e-6))
-        return Preferences(
-            max_cpus=cores * WHOLE if 0 < prefs.max_ncpus_pct < 100 else None,
-            max_ram_bytes=int(scenario.ram_bytes * prefs.ram_max_used_idle_pct / 100) or None,
-            least_buffer_s=prefs.work_buf_min_days * DAY_S,
-            extra_buffer_s=prefs.work_buf_additional_days * DAY_S,
-            time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
-            keep_in_memory=prefs.leave_apps_in_memory,
-            minimal_work=options.fetch_minimal_work,
-            ignored=frozenset(ignored),
-        )
+        machine, ram_fraction = Machine(scenario.cores, scenario.ram_bytes), prefs.ram_max_used_idle_pct / 100
+        return preferences(context, machine, prefs.max_ncpus_pct, ram_fraction, frozenset(ignored))
 
     def project(self, project: Project, *, answered: bool) -> p.Project:
         """A server's reply says which resources it has no app for."""
