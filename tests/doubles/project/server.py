@@ -40,7 +40,12 @@ def cut_short(after_bytes):
 
 
 def stalled(after_bytes, until):
-    return lambda answer: dataclasses.replace(answer, cut_at=after_bytes, hold=until)
+    """A shorter answer is left alone: it would be whole, and the client's next request would wait behind it."""
+
+    def stall(answer):
+        return dataclasses.replace(answer, cut_at=after_bytes, hold=until) if len(answer.body) > after_bytes else answer
+
+    return stall
 
 
 def endless(answer):
