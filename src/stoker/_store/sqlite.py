@@ -126,4 +126,4 @@ class Sqlite(Database):
 
 
 def _connect(address: str) -> sqlite3.Connection:
-    return sqlite3.connect(address, _PATIENCE_S, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(address, timeout=_PATIENCE_S, isolation_level=None, check_same_thread=False, uri=True)
