@@ -163,7 +163,7 @@ class Client:
 
     def _step(self) -> float | None:
         self.steps += 1
-        step = self.station.host.handle(self.station.clock(), self.inbox.take())
+        step = self.station.handle(self.inbox.take())
         for change in step.changes:
             self._record(change)
         try:

@@ -114,7 +114,7 @@ class Session:
             await self._inbox.wait(None if wake_at is None else wake_at - time.monotonic())
 
     def _step(self) -> None:
-        step = self._station.host.handle(time.monotonic(), self._inbox.take())
+        step = self._station.handle(self._inbox.take())
         self._wake_at = step.wake_at
         self._books.record(step)
         for command in step.commands:

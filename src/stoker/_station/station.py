@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from stoker._core import Host
 from stoker._devices import Monitor, has_sysfs_cards
 from stoker._model import events as e
 from stoker._model import reasons as r
+from stoker._model.commands import Step
 from stoker._model.devices import Device, DeviceId, Machine, Mode
 from stoker._model.work import TaskId
 from stoker._station.views import CardView, Devices, Why
@@ -51,6 +52,9 @@ class Station:
         self._monitor = Monitor(declared)
         self._orders = dict(orders)
         self.notes: tuple[str, ...] = ()
+
+    def handle(self, events: Sequence[e.Event]) -> Step:
+        return self.host.handle(self.clock(), events)
 
     def read_machine(self, ours_bytes: int = 0) -> e.Event:
         total, available = machine.memory()
@@ -144,8 +148,7 @@ def survey(declared: Mapping[str, int], orders: Mapping[DeviceId, e.Order]) -> D
 
     async def look() -> Devices:
         async with contextlib.aclosing(Station(declared, orders)) as station:
-            events = await station.discover()
-            station.host.handle(time.monotonic(), events)
+            station.handle(await station.discover())
             return station.view({})
 
     return asyncio.run(look())
