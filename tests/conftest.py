@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.probe",
     "tests.support.boinc",
     "tests.support.engines",
+    "tests.support.mishaps",
 ]
 
 _NO_FILES = "needs the collection of other people's BOINC files, which is not part of the repository"

@@ -1,4 +1,4 @@
-"""Compiles the driver doubles."""
+"""Compiles the doubles."""
 
 import ctypes.util
 import fcntl
@@ -14,8 +14,7 @@ PLATFORMS = ("nvidia", "amd", "intel", "mirror")
 
 def build(folder: Path, basic: bool) -> Path:
     """Fill `folder` with the libraries, unless another test process has. Skips the test if a package is absent."""
-    if not shutil.which("cc"):
-        pytest.skip("the driver double needs a C compiler (Debian: gcc, libc6-dev)")
+    _require_compiler()
     folder.mkdir(exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -25,6 +24,18 @@ def build(folder: Path, basic: bool) -> Path:
             _compile(folder / "libcuda.so.1", ["fake_cuda.c", "fake_nvml.c"], ["-DBASIC"] if basic else [])
             (folder / "libnvidia-ml.so.1").symlink_to("libcuda.so.1")
     return folder
+
+
+def build_mishap(folder: Path) -> Path:
+    _require_compiler()
+    library = folder / "libmishap.so"
+    subprocess.run(["cc", "-Wall", "-shared", "-fPIC", "-o", str(library), "mishap.c", "-ldl"], cwd=SOURCES, check=True)
+    return library
+
+
+def _require_compiler() -> None:
+    if not shutil.which("cc"):
+        pytest.skip("the doubles need a C compiler (Debian: gcc, libc6-dev)")
 
 
 def require_opencl_loader() -> None:
