@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.probe",
     "tests.support.boinc",
     "tests.support.engines",
+    "tests.support.browser",
     "tests.support.mishaps",
 ]
 

@@ -81,6 +81,13 @@ dir_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 batch_option = click.option("--batch", metavar="NAME", help="Which batch.  [default: the one run last]")
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="With json, the log is one JSON object a line.",
+)
 declare_option = click.option(
     "--declare",
     "declared",
