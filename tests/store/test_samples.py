@@ -25,9 +25,10 @@ def restore(name, path):
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres"])
-def test_served_project_of_format_2_is_worked_off(request, tmp_path, engine):
+@pytest.mark.parametrize("version", range(2, len(schema.PROJECT.steps) + 1))
+def test_served_project_of_every_format_is_worked_off(request, tmp_path, engine, version):
     """Of its five jobs with a quorum of two, one is done, and one has failed once and has a copy out."""
-    restore("project-2.sql", (layout := Layout(tmp_path)).database)
+    restore(f"project-{version}.sql", (layout := Layout(tmp_path)).database)
     if engine == "postgres":
         move(layout, request.getfixturevalue("postgres_url"), None)
     with Running(Site.open(layout)) as running:

@@ -201,6 +201,12 @@ _PROJECT_STEPS = (
             ends_at DOUBLE PRECISION NOT NULL
         )""",
     ),
+    (
+        "CREATE INDEX attempt_ended ON attempt (release, ended_at, outcome)"
+        " WHERE release IS NOT NULL AND ended_at IS NOT NULL",
+        "CREATE INDEX attempt_failed ON attempt (release, ended_at)"
+        " WHERE release IS NOT NULL AND outcome IN ('failed', 'excused')",
+    ),
 )
 
 _CLIENT_STEPS = (
