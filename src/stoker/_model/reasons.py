@@ -225,6 +225,10 @@ class Ignored(Reason, frozen=True):
     pass
 
 
+class Reserved(Reason, frozen=True):
+    program: str
+
+
 class Excluded(Reason, frozen=True):
     pass
 
@@ -306,10 +310,12 @@ class Asking(Reason, frozen=True):
 class Deferred(Reason, frozen=True):
     wait_s: float
     failures: int  # with none, the server asked for the delay
+    problem: str = ""  # of the last call
 
 
 class BackedOff(Reason, frozen=True):
     wait_s: float
+    said: str = ""  # by the project, when it sent nothing
 
 
 class NetworkPaused(Reason, frozen=True):
@@ -358,3 +364,12 @@ class TooManyTasks(Reason, frozen=True):
 
 class FeedsGpus(Reason, frozen=True):
     """GPU tasks take every core, or are about to."""
+
+
+class Trace(Struct, frozen=True):
+    """What a card is doing, and what lies behind that."""
+
+    device: DeviceId
+    reason: Reason
+    tasks: dict[TaskId, Reason] = {}  # those that are on it
+    projects: dict[ProjectId, Reason] = {}  # why each is or is not asked for its kind of work

@@ -55,6 +55,7 @@ _ERRANDS = {
     Errand.WORK: "to fetch work",
 }
 _BARS = {Bar.NO_APPS: "it has no app for this resource", Bar.PREFERENCES: "your preferences rule out this resource"}
+_LONGEST_ASIDE = 400
 _LIMITS = {"cpus": "the CPUs allowed", "ram": "the RAM allowed", "card": "its card"}
 
 
@@ -67,6 +68,8 @@ def _about_task(reason: r.Reason, names: Names) -> str | None:
         case r.Capped():
             whose, where = reason.app or "this project", " on this card" if reason.per_card else ""
             return f"your settings allow {text.count(reason.most, 'task')} of {whose} at a time{where}"
+        case r.Reserved():
+            return f"reserved for {reason.program}, which is running"
         case r.Held():
             return _HOLDS[reason.hold]
         case r.AllPaused():
@@ -99,11 +102,13 @@ def _about_fetch(reason: r.Reason) -> str | None:
             idle = f", with {reason.idle:g} idle" if reason.idle else ""
             return f"asking for about {text.count(reason.tasks, 'task')}{idle}"
         case r.Deferred() if reason.failures:
-            return f"{text.count(reason.failures, 'call')} failed, so the next waits {text.duration(reason.wait_s)}"
+            failed = f"{text.count(reason.failures, 'call')} failed{_aside(reason.problem)}"
+            return f"{failed}, so the next waits {text.duration(reason.wait_s)}"
         case r.Deferred():
             return f"the next call must wait {text.duration(reason.wait_s)}"
         case r.BackedOff():
-            return f"it had no such work, and is not asked again for {text.duration(reason.wait_s)}"
+            said = _aside(reason.said and f"it said: {reason.said}")
+            return f"it sent no such work{said}, and is not asked again for {text.duration(reason.wait_s)}"
         case r.NetworkPaused():
             return f"the network is paused {_CAUSES[reason.pause.cause]}"
         case r.Barred():
@@ -111,3 +116,9 @@ def _about_fetch(reason: r.Reason) -> str | None:
         case r.TooManyTasks():
             return f"it already has about {reason.most:,} tasks here"
     return None
+
+
+def _aside(words: str) -> str:
+    """A server's words, in brackets."""
+    line = text.one_line(words).removesuffix(".")
+    return line and f" ({line if len(line) <= _LONGEST_ASIDE else line[:_LONGEST_ASIDE] + '...'})"

@@ -39,7 +39,7 @@ def explain(reason: r.Reason) -> str:
     """It is one line, whatever the host or a plug-in said."""
     words = _about_need(reason, "this computer") or _about_host(reason) or _about_now(reason)
     assert words, f"no wording for {reason!r}"
-    return " ".join(text.printable(words).split())
+    return text.one_line(words)
 
 
 def explain_for(batch: str, variant: str, reason: r.Reason) -> str:
