@@ -1,0 +1,19 @@
+"""Runs stoker and each peer that is installed on the same work, in turn, and prints one table.
+
+It exits 1 if a target is missed. Keep the machine idle meanwhile.
+"""
+
+import argparse
+import importlib
+import sys
+
+from table import show
+
+PARTS = ("run", "client", "core", "server", "batches")
+
+parser = argparse.ArgumentParser(prog="python benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+parts = parser.parse_args().parts or PARTS
+if unknown := set(parts) - set(PARTS):
+    parser.error(f"there is no part {', '.join(sorted(unknown))}")
+sys.exit(not show(row for part in parts for row in importlib.import_module(part).rows()))
