@@ -154,8 +154,33 @@ def test_a_long_run_that_ends_in_nothing_is_not_tried_again_from_each_character(
     assert parse(f"<z {text.replace('<', '')}>").children[0].attribute("b") is None
 
 
-def test_deep_nesting_needs_no_stack():
-    assert parse("<a>" * 50_000 + "</a>" * 50_000).flaws == []
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<a>\n" * 50_000 + "</a>" * 50_000, "line 257: more than 256 of its tags are open at once"),
+        ("<a>" + "</b>\n" * 50_000 + "</a>", "line 10001: more than 10,000 of its tags do not pair up"),
+        ("<a>" + "<b/>" * 4_000_000 + "</a>", "line 1: it has more than 4,000,000 tags"),
+    ],
+    ids=["deep", "unpaired", "many"],
+)
+def test_past_a_limit_it_is_refused_with_that_cause(text, said):
+    document = parse(text)
+    assert document.flaws == [document.excess]
+    with pytest.raises(MarkupError, match=said):
+        document.root("a")
+
+
+def test_nesting_up_to_the_limit_is_read():
+    assert parse("<a>" * markup.MOST_OPEN + "</a>" * markup.MOST_OPEN).flaws == []
+
+
+def test_lines_are_right_far_into_a_file():
+    assert [each.line for each in parse("<a>1</a>\n<b/>\n" * 1000).children] == list(range(1, 2001))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_a_file_that_an_editor_has_saved_again(encoding):
+    assert parse("<a>\r\n<b>café</b></a>".encode(encoding)).root("a").get("b") == "café"
 
 
 class Part(Struct):

@@ -2,7 +2,7 @@
 
 The reader takes a bare `&`, Latin-1, foreign text, and any number of roots. It never drops an element: one that is not
 closed is left empty, and what follows it stays beside it. Each such flaw is listed, and the caller decides whether it
-matters. Time and memory grow in proportion to the input.
+matters. Time and memory grow in proportion to the input. Past a limit, it is as if the input had been cut off there.
 
 The writer puts each element on a line of its own, since several stock parsers read by line.
 """
@@ -10,17 +10,19 @@ The writer puts each element on a line of its own, since several stock parsers r
 from __future__ import annotations
 
 import codecs
+import itertools
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 # These hold other people's text, which runs to the end tag whatever it looks like.
 VERBATIM = frozenset({"stderr_out", "command_line", "message", "body", "description", "terms_of_use", "error_msg"})
+MOST_TAGS, MOST_OPEN, MOST_FLAWS = 4_000_000, 256, 10_000
 
 # The launcher runs this on Python 3.8, which has no possessive quantifiers. So no repeat may match what follows it,
 # which would take quadratic time, and no group is repeated, which would take memory for each turn.
-_TOKEN = re.compile(r"<(?:(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*)([\s/][^<>]*)?>)")
+# Most elements hold plain text, and the first branch takes one of those whole.
+_TOKEN = re.compile(r"<(?:([a-zA-Z_][\w.:-]*)>([^<]*)</\1>|(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*)([\s/][^<>]*)?>)")
 _SECTION_ENDS = {"!--": "-->", "![CDATA[": "]]>"}
 _SECTION = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:]]>|\Z)", re.DOTALL)
 _STRAY = re.compile(
@@ -48,44 +50,63 @@ class MarkupError(ValueError):
         self.problem = problem
 
 
-class Element:
-    __slots__ = ("_attributes", "_end", "_source", "_start", "children", "closed", "line", "tag")
+class _Source:
+    """Lines are counted only when one is asked for, which for a sound message is never."""
 
-    def __init__(self, tag: str, source: str, start: int, line: int, attributes: str = "") -> None:
+    __slots__ = ("_before", "text")
+    _STRIDE = 1024
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._before: list[int] = []  # how many line ends come before each stride
+
+    def line(self, position: int) -> int:
+        text, stride = self.text, self._STRIDE
+        if not self._before:
+            counts = (text.count("\n", start, start + stride) for start in range(0, len(text), stride))
+            self._before = [0, *itertools.accumulate(counts)]
+        return 1 + self._before[position // stride] + text.count("\n", position - position % stride, position)
+
+
+class Element:
+    __slots__ = ("_end", "_source", "_start", "attributes", "children", "closed", "tag")
+
+    def __init__(self, tag: str, source: _Source, start: int, attributes: str = "") -> None:
         self.tag = tag
-        self.line = line
         self.children: list[Element] = []
         self.closed = False
+        self.attributes = attributes  # as they are written
         self._source = source
-        self._attributes = attributes
         self._start = self._end = start
+
+    @property
+    def line(self) -> int:
+        return self._source.line(self._start)
 
     @property
     def raw(self) -> str:
         """All that stands between its tags."""
-        return self._source[self._start : self._end]
+        return self._source.text[self._start : self._end]
 
     @property
     def text(self) -> str:
         """Its content, trimmed, with escapes read and comments left out."""
-        raw = self.raw
+        raw = self._source.text[self._start : self._end]
         if "<!" not in raw:
-            return unescape(raw.strip())
+            return unescape(raw.strip()) if "&" in raw else raw.strip()
         parts = _SECTION.split(raw)
         return "".join((part or "") if i % 2 else unescape(part) for i, part in enumerate(parts)).strip()
 
     def strays(self) -> Iterator[tuple[int, str]]:
         """The text that stands between its children: the first of each stretch, with its line."""
-        line, counted = self.line, self._start
         starts = [self._start, *(child._end for child in self.children)]
         ends = [*(child._start for child in self.children), self._end]
         for start, end in zip(starts, ends):
-            if stray := next((each for each in _STRAY.finditer(self._source, start, end) if each["text"]), None):
-                line, counted = line + self._source.count("\n", counted, stray.start()), stray.start()
-                yield line, stray["text"].strip()
+            if stray := next((each for each in _STRAY.finditer(self._source.text, start, end) if each["text"]), None):
+                yield self._source.line(stray.start()), stray["text"].strip()
 
     def attribute(self, name: str) -> str | None:
-        found = _ATTRIBUTE.findall(self._attributes)
+        found = _ATTRIBUTE.findall(self.attributes)
         return next((unescape(value) for key, _, value in found if key.lower() == name), None)
 
     def all(self, tag: str) -> list[Element]:
@@ -93,7 +114,10 @@ class Element:
 
     def find(self, tag: str) -> Element | None:
         """The last child of that name, as it is the last that counts for the stock parsers."""
-        return next((child for child in reversed(self.children) if child.tag == tag), None)
+        for child in reversed(self.children):
+            if child.tag == tag:
+                return child
+        return None
 
     def get(self, tag: str, default: str = "") -> str:
         return default if (child := self.find(tag)) is None else child.text
@@ -107,21 +131,29 @@ class Flaw(NamedTuple):
 class Document(Element):
     """Its children are the elements at the top."""
 
-    __slots__ = ("flaws",)
+    __slots__ = ("excess", "flaws")
 
-    def __init__(self, source: str) -> None:
-        super().__init__("", source, 0, 1)
-        self._end = len(source)
+    def __init__(self, text: str) -> None:
+        super().__init__("", _Source(text), 0)
+        self._end = len(text)
         self.flaws: list[Flaw] = []
+        self.excess: Flaw | None = None  # the limit at which reading stopped; then it is the only flaw
 
     def root(self, tag: str) -> Element:
         """The element that must be there, whole."""
+        if self.excess:
+            raise MarkupError(self.excess.element.line, self.excess.problem)
         element = next(iter(self.all(tag)), None)
         if element is None:
             raise MarkupError(1, f"there is no <{tag}>")
         if not element.closed:
-            raise MarkupError(self._source.count("\n") + 1, f"it ends before </{tag}>")
+            raise MarkupError(self._source.line(self._end), f"it ends before </{tag}>")
         return element
+
+    def _stop(self, position: int, problem: str) -> Document:
+        self.excess = Flaw(Element("", self._source, position), problem)
+        self.flaws = [self.excess]
+        return self
 
 
 def decode(data: bytes) -> str:
@@ -131,54 +163,86 @@ def decode(data: bytes) -> str:
 
 def parse(source: str | bytes, verbatim: Collection[str] = VERBATIM, *, any_case: bool = False) -> Document:
     """With `any_case`, tags are read as if they were in lower case."""
-    text = source if isinstance(source, str) else decode(source)
-    document = Document(text)
-    loose = document.children  # elements whose parent is not known yet
-    opened: list[tuple[Element, int]] = []  # each with the place in `loose` of its first child
-    depths: Counter[str] = Counter()
-    unended: set[str] = set()  # verbatim tags with no end tag from here on, which spares looking again
-    position, line, counted = 0, 1, 0
-    while match := _TOKEN.search(text, position):
-        section, slash, tag, rest = match.groups()
-        tag = tag.lower() if any_case and tag else tag
-        position = match.end()
-        line, counted = line + text.count("\n", counted, position), position
-        if section:
-            end = text.find(_SECTION_ENDS[section], position)
-            if end < 0:
-                document.flaws.append(Flaw(Element("", text, position, line), f"<{section} is never closed"))
-            position = len(text) if end < 0 else end + 3
-        elif not slash:
-            loose.append(element := Element(tag, text, position, line, rest or ""))
-            if rest and rest.rstrip().endswith("/"):
-                element.closed = True
-                continue
-            opened.append((element, len(loose)))
-            depths[tag] += 1
-            if tag in verbatim and tag not in unended:
-                end = text.find(f"</{tag}>", position)
-                position = max(position, end)
-                unended |= {tag} if end < 0 else set()
-        elif not depths[tag]:
-            document.flaws.append(Flaw(Element(tag, text, position, line), f"</{tag}> closes nothing"))
-        else:
-            element, first = _unwind(tag, opened, depths, document.flaws)
-            element.children, element.closed, element._end = loose[first:], True, match.start()
-            del loose[first:]
-    document.flaws += [Flaw(element, f"<{element.tag}> is never closed") for element, _ in opened]
-    document.flaws.sort(key=lambda flaw: flaw.element._start)
+    if not isinstance(source, str):
+        is_wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        source = source.decode("utf-16", "replace") if is_wide else decode(source)
+    document = Document(source)
+    if len(source) > MOST_TAGS and source.count("<") > MOST_TAGS:
+        return document._stop(0, f"it has more than {MOST_TAGS:,} tags")
+    reader, position = _Reader(document, verbatim, any_case), 0
+    while position < len(source):
+        position = reader.read_from(position)
+    if not document.excess:
+        document.flaws += [Flaw(element, f"<{element.tag}> is never closed") for element, _ in reader.opened]
+        document.flaws.sort(key=lambda flaw: flaw.element._start)
     return document
 
 
-def _unwind(
-    tag: str, opened: list[tuple[Element, int]], depths: Counter[str], flaws: list[Flaw]
-) -> tuple[Element, int]:
-    while True:
+class _Reader:
+    def __init__(self, document: Document, verbatim: Collection[str], any_case: bool) -> None:
+        self.opened: list[tuple[Element, int]] = []  # each with the place of its first child among the loose ones
+        self._document = document
+        self._source = document._source
+        self._loose = document.children  # elements whose parent is not known yet
+        self._verbatim = set(verbatim)  # less those with no end tag from here on, which spares looking again
+        self._any_case = any_case
+
+    def read_from(self, position: int) -> int:
+        """Reads up to a stretch that is not markup, and returns where that ends."""
+        source, add, new, any_case = self._source, self._loose.append, Element.__new__, self._any_case
+        for match in _TOKEN.finditer(source.text, position):
+            if tag := match[1]:
+                element = new(Element)  # a server spends its time here, and a call of __init__ would add half to it
+                element.tag = tag.lower() if any_case else tag
+                element.children = []
+                element.closed = True
+                element.attributes = ""
+                element._source = source
+                element._start, element._end = match.span(2)
+                add(element)
+            elif resume_at := self._take(match):
+                return resume_at
+        return len(source.text)
+
+    def _take(self, match: re.Match[str]) -> int:
+        """Returns where to go on, or 0 for right after it."""
+        _, _, section, slash, tag, rest = match.groups()
+        document, text, position = self._document, self._source.text, match.end()
+        if section:
+            if (end := text.find(_SECTION_ENDS[section], position)) < 0:
+                document.flaws.append(Flaw(Element("", self._source, position), f"<{section} is never closed"))
+            return len(text) if end < 0 else end + 3
+        tag = tag.lower() if self._any_case else tag
+        if slash:
+            self._close(tag, match)
+            if len(document.flaws) > MOST_FLAWS:
+                return document._stop(position, f"more than {MOST_FLAWS:,} of its tags do not pair up")._end
+            return 0
+        self._loose.append(element := Element(tag, self._source, position, rest or ""))
+        if rest and rest.rstrip().endswith("/"):
+            element.closed = True
+            return 0
+        if len(self.opened) == MOST_OPEN:
+            return document._stop(position, f"more than {MOST_OPEN} of its tags are open at once")._end
+        self.opened.append((element, len(self._loose)))
+        if tag in self._verbatim:
+            if (end := text.find(f"</{tag}>", position)) >= 0:
+                return end
+            self._verbatim.remove(tag)
+        return 0
+
+    def _close(self, tag: str, match: re.Match[str]) -> None:
+        opened, flaws = self.opened, self._document.flaws
+        if not (opened and opened[-1][0].tag == tag):
+            if not any(element.tag == tag for element, _ in opened):
+                flaws.append(Flaw(Element(tag, self._source, match.end()), f"</{tag}> closes nothing"))
+                return
+            while opened[-1][0].tag != tag:
+                element, _ = opened.pop()
+                flaws.append(Flaw(element, f"<{element.tag}> is never closed"))
         element, first = opened.pop()
-        depths[element.tag] -= 1
-        if element.tag == tag:
-            return element, first
-        flaws.append(Flaw(element, f"<{element.tag}> is never closed"))
+        element.children, element.closed, element._end = self._loose[first:], True, match.start()
+        del self._loose[first:]
 
 
 def unescape(text: str) -> str:
