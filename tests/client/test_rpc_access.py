@@ -7,13 +7,17 @@ import re
 import socket
 import stat
 import subprocess
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from stoker._client.rpc import access as guarding
+from tests.support import net
 from tests.support.boinc import GuiConnection, require
 from tests.support.command import eventually
 
+rig = net.rig
 OTHER_HOST = "127.0.0.2"  # only 127.0.0.1 counts as this machine
 SUSPEND = "<set_run_mode><never/></set_run_mode>"
 
@@ -109,6 +113,23 @@ def test_idle_and_stuck_peers_hold_up_nobody(volunteer):
         assert "<success/>" in manager.ask(SUSPEND)
         assert idle[0].socket.recv(1) == b""
         volunteer.stop(client)
+
+
+def test_a_party_that_keeps_guessing_waits_and_is_never_locked_out(rig, monkeypatch):
+    def proves(address, password):
+        return rig.run(access.proves(address, hashlib.md5(f"nonce{password}".encode()).hexdigest(), "nonce"))
+
+    async def sleep(seconds):
+        clock.append(clock[-1] + seconds)
+
+    (rig.root / "gui_rpc_auth.cfg").write_text("right")
+    access, clock = guarding.Access(rig.context), [0.0]
+    monkeypatch.setattr(guarding, "time", SimpleNamespace(monotonic=lambda: clock[-1]))
+    monkeypatch.setattr(guarding, "asyncio", SimpleNamespace(sleep=sleep))
+    assert not any(proves(OTHER_HOST, guess) for guess in range(130))
+    assert all(proves("127.0.0.1", "right") for _ in range(100))
+    assert clock[-1] == 50
+    assert proves(OTHER_HOST, "right")
 
 
 def test_a_listed_host_may_connect_but_gets_nothing_without_login(volunteer):

@@ -348,6 +348,20 @@ def test_a_trickle_is_sent_until_it_is_acknowledged(client, project, ours):
     assert project.trickles[0].strip().endswith("way")
 
 
+def test_a_backlog_of_long_reports_and_trickles_goes_in_several_calls(client, project, ours):
+    names = project.add_jobs(40)
+    while len(ours.results) < len(names):
+        assert client.call(ours).arrived
+    for number, name in enumerate(names):
+        finish(ours, name).stderr_out = "x" * (64 << 10)
+        if number < 10:
+            (ours.folder / f"trickle_up_{name}_{number}.xml").write_text("y" * (256 << 10))
+    first = client.call(ours, {}).acknowledged
+    assert (len(first), len(project.trickles)) == (32, 8)
+    ours.drop(*first)
+    assert (len(client.call(ours, {}).acknowledged), len(project.trickles)) == (8, 10)
+
+
 def test_sticky_files_are_listed_until_the_project_lets_them_go(client, project, ours):
     project.add_job(inputs=[File("data", b"abc", "in", sticky=True)])
     project.damage("scheduler", edited("<sticky/>", "<sticky/><sticky_lifetime>5000</sticky_lifetime>"))

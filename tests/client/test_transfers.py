@@ -246,7 +246,7 @@ def test_a_pause_and_a_restart_keep_what_has_come(mover, project, rig):
     mover.start(file := mover.offer(), file)
     mover.wait_for_bytes(file, 1000)
     rig.call(mover.transfers.pause, True)
-    assert (mover.transfers.busy, mover.tell("progress", file)) == (False, None)
+    assert mover.tell("progress", file) is None
     rig.call(mover.transfers.pause, False)
     mover.wait_for_bytes(file, 2000)
     assert mover.tell("progress", file)[:2] == (2000, 1000)
@@ -303,7 +303,7 @@ def test_a_stored_retry_time_is_kept_and_ninety_days_are_the_end(mover, project)
     mover.start(
         file := mover.offer(transfer=Transfer(first_request_time=now - 91 * 86400, next_request_time=now + 999))
     )
-    assert not mover.transfers.busy
+    assert mover.tell("progress", file) is None
     mover.tell("retry", file)
     assert mover.wait(file).error_msg.startswith("it has failed for 90 days: 127.0.0.1 answered HTTP 503")
 

@@ -108,19 +108,32 @@ def test_silence_ends_a_call_before_and_after_the_headers(rig, project):
         assert refusal(rig, f"http://127.0.0.1:{mute.getsockname()[1]}/") == "127.0.0.1 was silent for 0.2 s"
 
 
-def test_an_answer_that_drips_is_ended(rig):
-    async def drip(reader, writer):
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
-            while True:
-                writer.write(b".")
-                await writer.drain()
-                await asyncio.sleep(0.01)
+async def drip(reader, writer):
+    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+    with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
+        while True:
+            writer.write(b".")
+            await writer.drain()
+            await asyncio.sleep(0.01)
 
+
+def test_an_answer_that_drips_is_ended(rig):
     rig.context.options.http_transfer_timeout = 0.5
     with contextlib.closing(rig.run(asyncio.start_server(drip, "127.0.0.1", 0))) as server:
         said = refusal(rig, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/")
     assert said == "the answer took longer than 1.5 s"
+
+
+def test_a_download_that_all_but_stands_still_is_ended(rig, monkeypatch):
+    async def download(port):
+        async with rig.web.open(f"http://127.0.0.1:{port}/", {}) as response:
+            await response.whole(LIMIT)
+
+    monkeypatch.setattr("stoker._client.net.exchange._LEAST_BYTES_PER_S", 1000)
+    rig.context.options.http_transfer_timeout = 1
+    slow = pytest.raises(WebError, match="sent less than 1000 bytes a second")
+    with contextlib.closing(rig.run(asyncio.start_server(drip, "127.0.0.1", 0))) as server, slow:
+        rig.run(download(server.sockets[0].getsockname()[1]))
 
 
 def test_a_certificate_must_be_trusted(rig, projects):

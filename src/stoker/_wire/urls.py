@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 from stoker._abi.markup import decode, unescape
 
+LARGEST_MASTER_PAGE = 4 << 20
+
 _SCHEDULER = re.compile(r'<scheduler>([^<>]{1,2048})</scheduler>|<link rel="boinc_scheduler" href="([^"<>]{1,2048})"')
 _MOST_SCHEDULERS = 10
 

@@ -1,15 +1,14 @@
 """Whether a file on the disk is the one that its project described: its size, its hashes and its signature."""
 
 import asyncio
-import hashlib
 import stat
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from stoker._client.context import Context
 from stoker._client.net.errors import Refused
 from stoker._client.state import Project
+from stoker._system.files import digest_of
 from stoker._wire import signatures
 from stoker._wire.names import file_name_problem
 from stoker._wire.records import File, Status
@@ -65,36 +64,26 @@ async def check(context: Context, project: Project, file: File, path: Path) -> N
     if (size := declared_size(context, file)) not in (None, facts.st_size):
         raise Refused(f"it has {facts.st_size:,} bytes, not {size:,}", Status.WRONG_SIZE)
     key = signing_key(context, project, file)
-    if file.sha256 and (sha256 := await _digest(path, _sha256)) != file.sha256.lower():
+    if file.sha256 and (sha256 := await _digest(path, "sha256")) != file.sha256.lower():
         raise Refused(f"its SHA-256 is {sha256}, not {file.sha256[:64]}", Status.WRONG_MD5)
     if not (key or file.md5_cksum):
         return
-    md5 = await _digest(path, _md5)
+    md5 = await _digest(path, "md5")
     if key and not signatures.verify(key, md5, file.file_signature):
         raise Refused("its signature is not valid for its content under the project's key", Status.BAD_SIGNATURE)
     if file.md5_cksum and md5 != file.md5_cksum.lower():
         raise Refused(f"its MD5 is {md5}, not {file.md5_cksum[:32]}", Status.WRONG_MD5)
 
 
-async def _digest(path: Path, hashed: Callable[[Path], str]) -> str:
+async def _digest(path: Path, algorithm: str) -> str:
     facts = path.stat()
     if abs(time.time() - facts.st_ctime) < _SETTLED_S:
-        return await asyncio.to_thread(hashed, path)
-    identity = hashed, facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+        return await asyncio.to_thread(digest_of, path, algorithm)
+    identity = algorithm, facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
     task = _digests.pop(identity, None)
     if task is None or (task.done() and (task.cancelled() or task.exception())):
-        task = asyncio.create_task(asyncio.to_thread(hashed, path))
+        task = asyncio.create_task(asyncio.to_thread(digest_of, path, algorithm))
     _digests[identity] = task
     if len(_digests) > _MOST_DIGESTS:
         del _digests[next(iter(_digests))]
     return await asyncio.shield(task)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as source:
-        return hashlib.file_digest(source, "sha256").hexdigest()
-
-
-def _md5(path: Path) -> str:
-    with path.open("rb") as source:
-        return hashlib.file_digest(source, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

@@ -10,6 +10,7 @@ import email.utils
 import http
 import os
 import ssl
+import time
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from stoker._client.net.web import Body
 
 _MOST_REDIRECTS = 10
+_LEAST_BYTES_PER_S = 10  # over the time that silence may last, as for the stock client
 _KEEP_ALIVE_S = 2.0  # less than servers keep a connection, since a POST is not sent again if it meets a closed one
 _PIECE_BYTES = 1 << 16
 _SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
@@ -40,6 +42,7 @@ class Response:
         self.headers: Mapping[str, str] = response.headers
         self._response = response
         self._silence_s = silence_s
+        self._waited_s, self._came_bytes = 0.0, 0  # since the pace was last found good
 
     @property
     def date(self) -> float | None:
@@ -73,9 +76,17 @@ class Response:
         return b"".join([piece async for piece, _ in self.pieces(limit)])
 
     async def _read(self) -> bytes:
+        began = time.monotonic()
         with _causes(self._response.url, self._silence_s):
             async with asyncio.timeout(self._silence_s):
-                return await self._response.content.read(_PIECE_BYTES)
+                data = await self._response.content.read(_PIECE_BYTES)
+        self._waited_s += time.monotonic() - began  # so the user's own limit on the rate does not count
+        self._came_bytes += len(data)
+        if data and self._silence_s and self._waited_s >= self._silence_s:
+            if self._came_bytes < _LEAST_BYTES_PER_S * self._silence_s:
+                raise WebError(f"{self._response.url.host} sent less than {_LEAST_BYTES_PER_S} bytes a second")
+            self._waited_s, self._came_bytes = 0.0, 0
+        return data
 
 
 def _unpacked(unpacker: "zlib._Decompress", data: bytes) -> Iterator[bytes]:

@@ -75,11 +75,6 @@ class Transfers:
     def over_quota(self) -> bool:
         return self._traffic.over_quota
 
-    @property
-    def busy(self) -> bool:
-        """Whether a file is moving now."""
-        return any(lane.running for lane in self._lanes.values())
-
     def history(self) -> list[tuple[int, float, float]]:
         return self._traffic.history()
 

@@ -1,7 +1,8 @@
 """Who may connect, and the password.
 
 A peer on this machine may always connect. Another needs `allow_remote_gui_rpc` or a line in remote_hosts.cfg, and there
-must be a password. An empty password asks no login of local peers, as with the stock client.
+must be a password. An empty password asks no login of local peers, as with the stock client. A party that keeps
+guessing is made to wait, and is not refused, so that another user of this machine cannot lock the owner out.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from stoker._abi.markup import decode, leaves
 from stoker._client.context import Context
 from stoker._client.rpc.saving import save
+from stoker._model.allowance import Allowance, origin
 from stoker._model.errors import StateError
 
 LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
@@ -25,6 +27,7 @@ _PASSWORD_FILE, _HOSTS_FILE = "gui_rpc_auth.cfg", "remote_hosts.cfg"
 _PASSWORD_BYTES = 255  # the stock tools read no more of the file
 _HOSTS_KEPT_S = 60.0
 _MOST_SIGNERS = 1000
+_GUESSES = 30, 0.5  # wrong ones from one party: at once, and then one every so many seconds
 
 
 @dataclass(slots=True)
@@ -39,6 +42,7 @@ class Access:
         self._context = context
         self._password = self._read_password()
         self._signers: dict[str, _Signer] = {}
+        self._guesses = Allowance(*_GUESSES)
         self._listed: frozenset[str] = frozenset()
         self._listed_at = -math.inf
         self._resolving = asyncio.Lock()
@@ -63,10 +67,15 @@ class Access:
             return False
         return self._context.options.allow_remote_gui_rpc or address.partition("%")[0] in await self._addresses()
 
-    def proves(self, digest: str, before: str, after: bytes = b"") -> bool:
+    async def proves(self, address: str, digest: str, before: str, after: bytes = b"") -> bool:
         """Whether it is the MD5 of the password between those two."""
+        party = origin(address)
+        while wait_s := self._guesses.wait_s(time.monotonic(), party):
+            await asyncio.sleep(wait_s)
         right = hashlib.md5(before.encode() + self._password + after).hexdigest()
-        return hmac.compare_digest(right.encode(), digest.encode())
+        if not (proven := hmac.compare_digest(right.encode(), digest.encode())):
+            self._guesses.spend(time.monotonic(), party)
+        return proven
 
     def new_signer(self) -> str:
         """Over HTTP there is no connection to log in on, so a tool signs each request."""
@@ -76,11 +85,12 @@ class Access:
         self._signers[key] = signer
         return leaves(auth_id=key, auth_salt=signer.salt)
 
-    def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
+    async def is_signed(self, address: str, headers: Mapping[str, str], body: bytes) -> bool:
         signer, seqno = self._signers.get(headers.get("auth-id", "")), headers.get("auth-seqno", "")
-        if signer is None or not seqno.isdecimal() or len(seqno) > 20 or int(seqno) <= signer.seqno:
+        if signer is None or not seqno.isdecimal() or len(seqno) > 20:
             return False
-        if signed := self.proves(headers.get("auth-hash", ""), seqno, signer.salt.encode() + body):
+        proven = await self.proves(address, headers.get("auth-hash", ""), seqno, signer.salt.encode() + body)
+        if signed := proven and int(seqno) > signer.seqno:  # only now, as a copy may have been waiting too
             signer.seqno = int(seqno)
         return signed
 

@@ -26,6 +26,7 @@ class Connection:
         self._access = access
         self._writer = writer
         self._local = local
+        self._address: str = (writer.get_extra_info("peername") or ("",))[0]
         self._nonce: str | None = None
         self._refused = False
         self._closing = False
@@ -60,7 +61,7 @@ class Connection:
             post = await http.read_post(reader, first, REQUEST_BYTES)
         except http.Refused as refusal:
             return refusal.response
-        self.logged_in |= self._access.is_signed(post.headers, post.body)
+        self.logged_in |= await self._access.is_signed(self._address, post.headers, post.body)
         return http.response(await self._answer(post.body))
 
     async def _answer(self, data: bytes) -> str:
@@ -78,7 +79,7 @@ class Connection:
             self._nonce = secrets.token_hex(16)
             return leaf("nonce", self._nonce)
         if request.tag == "auth2":
-            return self._log_in(request.get("nonce_hash"))
+            return await self._log_in(request.get("nonce_hash"))
         if request.tag == "get_auth_id":
             return self._access.new_signer()
         if self.logged_in or (self._local and request.tag in operations.OPEN):
@@ -86,9 +87,9 @@ class Connection:
         self._closing, self._refused = self._refused, True
         return _UNAUTHORIZED
 
-    def _log_in(self, digest: str) -> str:
+    async def _log_in(self, digest: str) -> str:
         nonce, self._nonce = self._nonce, None
-        if nonce and self._access.proves(digest, nonce):
+        if nonce and await self._access.proves(self._address, digest, nonce):
             self.logged_in = True
             return "<authorized/>\n"
         self._closing = True  # one guess to a connection

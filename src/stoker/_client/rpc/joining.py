@@ -17,10 +17,9 @@ from stoker._client.rpc.text import SUCCESS, bounded, error, rewritten
 from stoker._client.state import Project
 from stoker._client.talk import accounts
 from stoker._model.errors import InputError
-from stoker._wire.urls import scheduler_urls, url_problem
+from stoker._wire.urls import LARGEST_MASTER_PAGE, scheduler_urls, url_problem
 
 _PATIENCE_S = 8.0  # for the master page, and again for the first call
-_MASTER_PAGE_BYTES = 1 << 22
 _IN_PROGRESS, _NOT_FOUND, _NOT_IMPLEMENTED, _BAD_URL, _ATTACH_FAILED = -204, -161, -150, -189, -209
 _NO_MANAGERS = "stoker does not support account managers. Attach to each project directly"
 
@@ -107,7 +106,7 @@ async def _attach(session: Session, request: Element) -> None:
 async def _check_master_page(session: Session, url: str) -> None:
     try:
         async with asyncio.timeout(_PATIENCE_S):
-            page = await session.parts.web.get(url, limit=_MASTER_PAGE_BYTES)
+            page = await session.parts.web.get(url, limit=LARGEST_MASTER_PAGE)
     except TimeoutError:
         return
     except WebError as problem:

@@ -1,5 +1,6 @@
 """Builds a request from the client's records."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -15,12 +16,15 @@ from stoker._wire.reply import Named
 from stoker._wire.request import FileReport, Head, Holdings, OtherResult, OtherResults, Report, Versions
 
 _MOST_REPORTS = 1000
+_MOST_PRINTED = 2 << 20  # characters of stderr in one request, so that neither a server nor a slow link turns it down
 
 
 def due_reports(context: Context, project: Project) -> list[Result]:
     ready = sorted((each for each in project.results.values() if each.ready_to_report), key=lambda r: r.report_deadline)
     most = context.options.max_tasks_reported
-    return ready[: most if most > 0 else _MOST_REPORTS]
+    ready = ready[: most if most > 0 else _MOST_REPORTS]
+    before = itertools.accumulate((len(each.stderr_out) for each in ready), initial=0)
+    return [each for each, printed in zip(ready, before, strict=False) if printed < _MOST_PRINTED]
 
 
 def head(context: Context, project: Project, platforms: Sequence[str], asks: Mapping[Resource, Ask]) -> Head:

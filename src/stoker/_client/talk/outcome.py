@@ -18,3 +18,4 @@ class Outcome(Struct, kw_only=True):
     delay_s: float = 0.0
     call_back_s: float | None = None
     too_recent: bool = False
+    said: str = ""  # its messages to the user, for `stoker why`

@@ -27,11 +27,10 @@ from stoker._system.files import write_whole
 from stoker._wire.records import AppVersion, Result, VersionKey, name_of
 from stoker._wire.reply import Named, Reply, UnreadableReply, read_reply
 from stoker._wire.request import DiskReport, write_request
-from stoker._wire.urls import scheduler_urls
+from stoker._wire.urls import LARGEST_MASTER_PAGE, scheduler_urls
 from stoker._wording.text import count, duration, listing
 
-_LARGEST_REPLY = 16 << 20
-_LARGEST_MASTER_PAGE = 4 << 20
+_LARGEST_REPLY = 64 << 20  # a stoker server may send 512 tasks, each with 60,000 bytes of arguments
 _FAILURES_TO_DOUBT_URLS = 3
 _CLOCK_TOLERANCE_S = 300.0
 _MOST_MESSAGES = 20
@@ -98,7 +97,7 @@ class Scheduler:
         if project.facts.scheduler_urls and not in_doubt:
             return
         try:
-            urls = scheduler_urls((await self._web.get(project.url, limit=_LARGEST_MASTER_PAGE)).body)
+            urls = scheduler_urls((await self._web.get(project.url, limit=LARGEST_MASTER_PAGE)).body)
             problem = f"{project.url} names no scheduler, so it may not be the address of a BOINC project"
         except WebError as error:
             urls, problem = [], f"cannot read the project's master page: {error}"
@@ -201,6 +200,7 @@ class Scheduler:
         reported = {result.name for result in request.reports}
         return Outcome(
             acknowledged=[result for result in _held(project, reply.acks) if result.name in reported],
+            said="; ".join(message.text[:400].strip().removesuffix(".") for message in reply.messages[:4]),
             arrived=delivery.arrived,
             changed=delivery.changed,
             aborts=[result for result in _held(project, reply.aborts) if not result.ready_to_report],
