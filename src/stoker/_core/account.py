@@ -72,6 +72,8 @@ class Account:
     supplies: dict[Resource, Supply] = field(default_factory=dict)
     dry: bool = False  # it was asked for work after its last task came, and sent nothing or failed
     fetch: dict[Resource, r.Reason] = field(default_factory=dict)
+    problem: str = ""  # of its last call
+    said: str = ""  # when it last answered a request for work
     stored: Standing = field(default_factory=Standing)
 
     def supply(self, resource: Resource) -> Supply:
@@ -142,6 +144,16 @@ class Account:
             return r.Calling(self.call.errand)
         return r.Deferred(self.not_before - now, self.failures) if now < self.not_before else None
 
+    def explain_fetch(self, now: float) -> dict[Resource, r.Reason]:
+        """The recorded reasons, with the project's own words, and each wait counted from now."""
+        reasons = dict(self.fetch)
+        for resource, reason in reasons.items():
+            if isinstance(reason, r.Deferred):
+                reasons[resource] = r.Deferred(max(0.0, self.not_before - now), reason.failures, self.problem)
+            elif isinstance(reason, r.BackedOff) and resource in self.backoffs:
+                reasons[resource] = r.BackedOff(max(0.0, self.backoffs[resource].until - now), self.said)
+        return reasons
+
     def begin_call(self, now: float, errand: Errand, asks: dict[Resource, Ask]) -> None:
         self.call, self.ordered = Call(errand, asks, now, tuple(self.reports)), False
 
@@ -153,6 +165,7 @@ class Account:
             return
         self.not_before = self.delayed_until = now + reply.delay_s
         ignored = any(task in self.reports for task in call.reports)
+        self.problem = reply.problem or ""
         if reply.problem is not None:
             self.failures, self.dry = self.failures + 1, True
             self._wait(now, self._jittered(now, _doubled(FIRST_RETRY_S, self.failures, LONGEST_RETRY_S)))
@@ -165,6 +178,7 @@ class Account:
         if ignored:
             self._wait(now, FIRST_RETRY_S)
         for resource in call.asks:
+            self.said = reply.said
             if resource in call.served:
                 self.backoffs.pop(resource, None)
                 self.supply(resource).refusals = 0

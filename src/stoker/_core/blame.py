@@ -40,26 +40,26 @@ class Blame:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._proven: set[tuple[VariantId, str | None]] = set()  # by model; None is the CPU
-        self._benches: dict[tuple[VariantId, str | None], Bench] = {}
+        self.benches: dict[tuple[VariantId, str | None], Bench] = {}
 
     def kept_off(self, variant: VariantId, model: str | None) -> r.Reason | None:
-        bench = self._benches.get((variant, model))
+        bench = self.benches.get((variant, model))
         return None if bench is None or bench.until is None else r.KeptOff(variant, model, bench.rest_s)
 
     def suspect(self, variant: VariantId, model: str | None) -> bool:
         """Whether the variant has been kept off the model, and has not worked there since."""
-        bench = self._benches.get((variant, model))
+        bench = self.benches.get((variant, model))
         return bench is not None and bench.strikes >= STRIKES
 
     def recall(self, variant: VariantId, model: str | None) -> None:
         self._proven.add((variant, model))
 
     def release_due(self, now: float) -> None:
-        for bench in self._benches.values():
+        for bench in self.benches.values():
             bench.release_if_due(now)
 
     def wake_at(self, now: float, lanes: Iterable[Lane]) -> float | None:
-        times = [bench.until for bench in self._benches.values()]
+        times = [bench.until for bench in self.benches.values()]
         times += [lane.stranded_at + ABSENCE_S for lane in lanes if lane.stranded_at is not None]
         return min((time for time in times if time is not None and time > now), default=None)
 
@@ -88,7 +88,7 @@ class Blame:
     def succeeded(self, now: float, run: Run) -> Iterator[VariantKeptOff]:
         for model in _models(run.cards):
             self._proven.add((run.variant.id, model))
-            self._benches.pop((run.variant.id, model), None)
+            self.benches.pop((run.variant.id, model), None)
         for card in run.cards:
             card.succeeded_at[run.variant.id] = now
             card.bench.clear()
@@ -108,7 +108,7 @@ class Blame:
             if card.bench.strike(now):
                 card.found_at_fault(r.FailsTasks(card.bench.strikes, card.bench.rest_s))
         for key in models:
-            bench = self._benches.setdefault(key, Bench())
+            bench = self.benches.setdefault(key, Bench())
             if bench.strike(now):
                 yield VariantKeptOff(r.KeptOff(*key, bench.rest_s))
 

@@ -32,7 +32,7 @@ class Card:
     device: Device
     shares: dict[TaskId, Share] = field(default_factory=dict)
     vram: Vram = field(default_factory=Vram)
-    ignored: bool = False
+    ignored: r.Ignored | r.Reserved | None = None
     order: Order = Order.RESUME
     evict_at: float = 0.0  # when a pause stops the tasks that it has suspended
     hot: r.TooHot | None = None
@@ -80,7 +80,7 @@ class Card:
         if device.hidden_by:
             return r.Hidden(device.hidden_by)
         if self.ignored:
-            return r.Ignored()
+            return self.ignored
         if device.fault:
             return r.Faulty(device.fault)
         if self.order is not Order.RESUME:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from stoker._core import fit
+from stoker._core import fit, snapshots
 from stoker._core.appetite import Appetites
 from stoker._core.blame import Blame, Option
 from stoker._core.card import Card
@@ -32,10 +32,11 @@ from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
 from stoker._model.projects import Resource, Standing
+from stoker._model.snapshot import Snapshot
 from stoker._model.work import ProjectId, TaskId, Variant
 
-# Of the reasons why a card idles, a hold says the most, and one task's past the least.
-_TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2}
+# Of the reasons why a card idles, a hold says the most, and one task's past or another vendor's task the least.
+_TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2, r.WrongKind: 3}
 FEW_TASKS = 3
 BACKUP_PRIORITY = -1000.0
 
@@ -102,6 +103,24 @@ class Host:
         ]
         return min(refusals, key=lambda refusal: _TELLING.get(type(refusal), 1), default=r.NoWork())
 
+    def trace_card(self, device: DeviceId, now: float) -> r.Trace:
+        card = self._ledger.cards[device]
+        tasks = {task: reason for task in card.shares if (reason := self.explain(task))}
+        asked = ((project, self.explain_fetch(project, now).get(card.device.kind)) for project in self._roster.accounts)
+        return r.Trace(device, self.explain_card(device), tasks, {project: why for project, why in asked if why})
+
+    def snapshot(self, now: float) -> Snapshot:
+        return snapshots.take(now, self._parts())
+
+    def restore(self, snapshot: Snapshot) -> c.Step:
+        """For a new scheduler, whose first step this is."""
+        self._outbox.begin()
+        snapshots.restore(snapshot, self._parts())
+        return self.handle(snapshot.now, ())
+
+    def _parts(self) -> snapshots.Parts:
+        return snapshots.Parts(self._ledger, self._queue, self._roster, self._blame, self._supervisor)
+
     def out_of_use(self, device: DeviceId) -> r.Reason | None:
         """Why the card takes no tasks, leaving aside the moment that a check takes."""
         return self._announced[device]
@@ -126,10 +145,10 @@ class Host:
                 return None
         return r.Waiting(refusals)
 
-    def explain_fetch(self, project: ProjectId) -> dict[Resource, r.Reason]:
+    def explain_fetch(self, project: ProjectId, now: float | None = None) -> dict[Resource, r.Reason]:
         """Why the project was, or was not, asked for each resource's work when that was last considered."""
         account = self._roster.accounts.get(project)
-        return dict(account.fetch) if account else {}
+        return account.explain_fetch(self._now if now is None else now) if account else {}
 
     def standing(self, project: ProjectId) -> Standing:
         account = self._roster.accounts.get(project)
@@ -304,7 +323,10 @@ class Host:
     def _tend_cards(self, now: float) -> None:
         preferences, outbox = self._ledger.preferences, self._outbox
         for card in self._ledger.cards.values():
-            card.ignored = card.id in preferences.ignored
+            card.ignored = None
+            if card.id in preferences.ignored:
+                program = preferences.reserved.get(card.id)
+                card.ignored = r.Reserved(program) if program else r.Ignored()
             card.refresh(now, preferences.card_temperatures_c.get(card.id, preferences.max_temperature_c))
             if not self._endings.shutting_down and card.begin_check_if_due(now):
                 why = card.failed_check or r.Unverified()

@@ -121,7 +121,7 @@ def _why_stop(now: float, run: Run) -> r.Reason | None:
         if card.order is Order.PAUSE and now >= card.evict_at:
             return r.CardTrouble(card.id, r.Paused())
         if card.ignored:
-            return r.CardTrouble(card.id, r.Ignored())
+            return r.CardTrouble(card.id, card.ignored)
         if run.entry.program and run.entry.program.excluded_from(card.id):
             return r.CardTrouble(card.id, r.Excluded())
     limit = run.variant.time_limit_s

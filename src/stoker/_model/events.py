@@ -29,6 +29,7 @@ class Preferences(Struct, frozen=True):
     frozen_s: float = 120.0  # a task that is silent for this long is started again
     disk_full: bool = False  # the user's limit is reached, so nothing is fetched
     ignored: frozenset[DeviceId] = frozenset()  # cards that the user keeps out of use
+    reserved: dict[DeviceId, str] = {}  # of those, the ones that are left to a running program, and its name
     card_temperatures_c: dict[DeviceId, int] = {}  # in place of max_temperature_c
     ram_ceiling_bytes: int | None = None  # the most that max_ram_bytes gets, if it varies; a task below it only waits
     cpu_ceiling: Share | None = None  # the same for max_cpus
@@ -128,6 +129,7 @@ class ReplyReceived(Event, frozen=True):
     delay_s: float = 0.0  # the server wants no call before this has passed
     call_back_s: float | None = None
     too_recent: bool = False  # it sent no work only because it was asked too soon
+    said: str = ""  # its messages to the user
 
 
 class TransfersChanged(Event, frozen=True):
