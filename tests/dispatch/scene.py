@@ -1,9 +1,10 @@
 """Requests as clients write them, and batches as a submitter's needs make them."""
 
-from stoker._abi.markup import block, leaves, parse
+from stoker._abi.markup import block, leaves
 from stoker._batch import needs
 from stoker._dispatch import Offer, Speed, Supply, dispatch, plan_class_for
 from stoker._model.release import Policy, Version
+from stoker._wire.blocks import read_root
 from stoker._wire.cards import CardReport, write_cards
 from stoker._wire.facts import work_request
 from stoker._wording.refusals import explain
@@ -16,7 +17,7 @@ NOW = 1e9
 
 
 def read(markup):
-    return work_request(parse(markup).root("scheduler_request"))
+    return work_request(read_root(markup if isinstance(markup, bytes) else markup.encode(), "scheduler_request"))
 
 
 def nvidia(count=1, capability=(8, 9), gib=24, seconds=DAY, idle=None, more="", **fields):

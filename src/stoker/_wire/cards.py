@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
-from stoker._abi.markup import Element, leaf
+from stoker._abi.markup import leaf
 from stoker._model.plans import Number
+from stoker._wire.blocks import Block, text_of
 from stoker._wire.host import MOST_COPROC_TYPES, MOST_INSTANCES
 
 _TAG = "stoker_card"
@@ -36,8 +37,8 @@ def write_cards(cards: Iterable[CardReport]) -> str:
     return "".join(leaf(_TAG, msgspec.json.encode(card).decode()) for card in cards)
 
 
-def read_cards(request: Element) -> Iterator[CardReport]:
+def read_cards(request: Block) -> Iterator[CardReport]:
     """One that cannot be read is skipped."""
-    for element in request.all(_TAG)[: MOST_COPROC_TYPES * MOST_INSTANCES]:
+    for raw in request.all(_TAG)[: MOST_COPROC_TYPES * MOST_INSTANCES]:
         with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
-            yield msgspec.json.decode(element.text, type=CardReport)
+            yield msgspec.json.decode(text_of(raw), type=CardReport)

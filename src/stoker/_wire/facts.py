@@ -4,23 +4,21 @@ Nothing here fails. A figure that is missing, negative or no number counts as un
 bounded, and texts are cut to what a stock client could send.
 """
 
-import math
+import functools
 import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from stoker._abi.markup import Element, parse
 from stoker._model.hosts import ORDINARY_CORE_FLOPS, ORDINARY_GPU_FLOPS, Gpu, HeldVersion, HostFacts, Want, WorkRequest
 from stoker._model.plans import Number
 from stoker._model.projects import CPU, Resource
+from stoker._wire.blocks import LONGEST_TEXT, MOST_AMOUNT, Block
 from stoker._wire.cards import CardReport, read_cards
 from stoker._wire.host import MOST_COPROC_TYPES, MOST_INSTANCES, MOST_PEAK_FLOPS
 from stoker._wire.records import resource_of
 
-_LONGEST_TEXT = 255
 _MOST_CORES = 4096
-_MOST_BYTES = 1e18
 _MOST_SECONDS = 28 * 86400.0  # for each device
 _MOST_TASKS_ASKED = 1024  # more instances than it has devices is how a host asks for so many tasks
 _MOST_PLATFORMS, _MOST_VERSIONS = 16, 1000
@@ -35,51 +33,11 @@ _APIS = ("cuda", "opencl", "cal", "metal")
 _DOTTED = r"([0-9]{1,9}(?:\.[0-9]{1,9}){0,3})"
 
 
-class _Block:
-    """An element's children by name. One that is absent reads as empty."""
-
-    def __init__(self, element: Element | None) -> None:
-        self.children = element.children if element else []
-        self._last = {child.tag: child for child in self.children}
-
-    def __contains__(self, tag: str) -> bool:
-        return tag in self._last
-
-    def block(self, tag: str) -> "_Block":
-        return _Block(self._last.get(tag))
-
-    def blocks(self, tag: str, most: int) -> list["_Block"]:
-        return [_Block(child) for child in [child for child in self.children if child.tag == tag][:most]]
-
-    def text(self, tag: str, longest: int = _LONGEST_TEXT) -> str:
-        return self._last[tag].text[:longest] if tag in self._last else ""
-
-    def amount(self, tag: str, most: float = _MOST_BYTES, default: float = 0.0) -> float:
-        try:
-            value = float(self.text(tag))
-        except ValueError:
-            return default
-        return min(value, most) if math.isfinite(value) and value >= 0 else default
-
-    def flag(self, tag: str) -> bool:
-        return tag in self and bool(self.amount(tag, default=float(not self.text(tag))))
-
-    def markup(self, tag: str) -> "_Block":
-        """For an element that the reader may have left as text."""
-        element = self._last.get(tag)
-        return _Block(element if element is None or element.children else parse(element.raw))
-
-
-def host_facts(root: Element) -> HostFacts:
-    return work_request(root).host
-
-
-def work_request(root: Element) -> WorkRequest:
-    top = _Block(root)
+def work_request(top: Block) -> WorkRequest:
     info, stats = top.block("host_info"), top.block("time_stats")
-    preferences = top.markup("working_global_preferences").block("global_preferences")
+    preferences = top.block("working_global_preferences").block("global_preferences")
     coprocs = dict(_coprocs(top.block("coprocs") if "coprocs" in top else info.block("coprocs")))
-    host = _host(top, info, preferences, _gpus(root, coprocs))
+    host = _host(top, info, preferences, _gpus(top, coprocs) if coprocs else ())
     on = stats.amount("on_frac", 1.0, 1.0)
     active = stats.amount("active_frac", 1.0, 1.0)
     return WorkRequest(
@@ -92,7 +50,7 @@ def work_request(root: Element) -> WorkRequest:
     )
 
 
-def _host(top: _Block, info: _Block, preferences: _Block, gpus: tuple[Gpu, ...]) -> HostFacts:
+def _host(top: Block, info: Block, preferences: Block, gpus: tuple[Gpu, ...]) -> HostFacts:
     client = ("core_client_major_version", "core_client_minor_version", "core_client_release")
     platforms = [top.text("platform_name"), *(alt.text("name") for alt in top.blocks("alt_platform", _MOST_PLATFORMS))]
     os_name, os_version = info.text("os_name"), info.text("os_version")
@@ -128,6 +86,7 @@ def _host(top: _Block, info: _Block, preferences: _Block, gpus: tuple[Gpu, ...])
     )
 
 
+@functools.lru_cache(maxsize=4096)  # the versions of systems and drivers are few
 def _number(text: str, before: str = "") -> Number:
     found = re.search(before + _DOTTED, text)
     return tuple(map(int, found[1].split("."))) if found else ()
@@ -137,18 +96,18 @@ def _os_number(os_name: str, os_version: str) -> Number:
     return _number(os_version, r"\(" if "Windows" in os_name else r"\[") or _number(os_version, "^")
 
 
-def _cores(info: _Block, preferences: _Block) -> int:
+def _cores(info: Block, preferences: Block) -> int:
     cores = int(info.amount("p_ncpus", _MOST_CORES))
     allowed = int(cores * (preferences.amount("max_ncpus_pct", 100) or 100) / 100)
     return max(1, min(allowed, int(preferences.amount("max_cpus", _MOST_CORES)) or allowed))
 
 
-def _ram_bytes(info: _Block, preferences: _Block) -> int | None:
+def _ram_bytes(info: Block, preferences: Block) -> int | None:
     percent = max(preferences.amount(tag, 100) for tag in ("ram_max_used_busy_pct", "ram_max_used_idle_pct"))
     return int(info.amount("m_nbytes") * (percent or 100) / 100) or None
 
 
-def _disk_bytes(info: _Block, preferences: _Block, usage: _Block) -> int | None:
+def _disk_bytes(info: Block, preferences: Block, usage: Block) -> int | None:
     if (free := info.amount("d_free", default=-1.0)) < 0:
         return None
     by_percent = preferences.amount("disk_max_used_pct", 100) / 100 * info.amount("d_total")
@@ -157,20 +116,20 @@ def _disk_bytes(info: _Block, preferences: _Block, usage: _Block) -> int | None:
     return int(max(0.0, min([free - preferences.amount("disk_min_free_gb") * _GIB, *left])))
 
 
-def _coprocs(coprocs: _Block) -> Iterator[tuple[Resource, _Block]]:
-    elements = [child for child in coprocs.children if child.tag in _KINDS or child.tag == "coproc"]
-    for element in elements[:MOST_COPROC_TYPES]:
-        coproc = _Block(element)
-        kind = _KINDS.get(element.tag) or resource_of(coproc.text("type"))
+def _coprocs(coprocs: Block) -> Iterator[tuple[Resource, Block]]:
+    elements = [(tag, raw) for tag, raw in coprocs.children if tag in _KINDS or tag == "coproc"]
+    for tag, raw in elements[:MOST_COPROC_TYPES]:
+        coproc = Block(raw)
+        kind = _KINDS.get(tag) or resource_of(coproc.text("type"))
         if kind not in ("", CPU) and coproc.amount("count") >= 1:
             yield kind, coproc
 
 
-def _gpus(root: Element, coprocs: dict[Resource, _Block]) -> tuple[Gpu, ...]:
+def _gpus(top: Block, coprocs: dict[Resource, Block]) -> tuple[Gpu, ...]:
     """Where the host describes each card, those that are alike and equally short of work are taken together."""
     alike: dict[Gpu, list[str]] = {}
-    for card in {card.id[:_LONGEST_TEXT]: card for card in read_cards(root) if card.kind in coprocs}.values():
-        alike.setdefault(_described_gpu(card), []).append(card.id[:_LONGEST_TEXT])
+    for card in {card.id[:LONGEST_TEXT]: card for card in read_cards(top) if card.kind in coprocs}.values():
+        alike.setdefault(_described_gpu(card), []).append(card.id[:LONGEST_TEXT])
     gpus = [replace(gpu, count=min(len(ids), MOST_INSTANCES), ids=tuple(ids)) for gpu, ids in alike.items()]
     gpus = gpus[:MOST_INSTANCES]
     described = {gpu.kind for gpu in gpus}
@@ -180,9 +139,9 @@ def _gpus(root: Element, coprocs: dict[Resource, _Block]) -> tuple[Gpu, ...]:
 def _described_gpu(card: CardReport) -> Gpu:
     return Gpu(
         kind=card.kind,
-        model=card.model[:_LONGEST_TEXT],
+        model=card.model[:LONGEST_TEXT],
         short=card.short,
-        vram_bytes=min(card.vram_bytes, int(_MOST_BYTES)) if card.vram_bytes > 0 else None,
+        vram_bytes=min(card.vram_bytes, int(MOST_AMOUNT)) if card.vram_bytes > 0 else None,
         peak_flops=_peak_flops(card.peak_flops),
         apis=tuple(api for api in (*_APIS, "rocm") if api in card.apis),
         capability=_bounded(card.capability),
@@ -194,7 +153,7 @@ def _described_gpu(card: CardReport) -> Gpu:
     )
 
 
-def _stock_gpu(kind: Resource, coproc: _Block) -> Gpu:
+def _stock_gpu(kind: Resource, coproc: Block) -> Gpu:
     opencl = coproc.block("coproc_opencl")
     apis = tuple(api for api in _APIS if coproc.flag(f"have_{api}"))
     if not any(f"have_{api}" in coproc for api in _APIS):  # before 7.0, a client knew each vendor through one API
@@ -221,7 +180,7 @@ def _stock_gpu(kind: Resource, coproc: _Block) -> Gpu:
     )
 
 
-def _vram_bytes(coproc: _Block, opencl: _Block) -> int | None:
+def _vram_bytes(coproc: Block, opencl: Block) -> int | None:
     own = coproc.amount("totalGlobalMem") or coproc.amount("localRAM", 1e9) * (1 << 20)
     by_opencl = opencl.amount("global_mem_size")
     return (
@@ -229,7 +188,7 @@ def _vram_bytes(coproc: _Block, opencl: _Block) -> int | None:
     )
 
 
-def _capability(block: _Block, major: str, minor: str) -> Number:
+def _capability(block: Block, major: str, minor: str) -> Number:
     return (int(block.amount(major, 9999)), int(block.amount(minor, 9999))) if block.amount(major) else ()
 
 
@@ -246,7 +205,7 @@ def _peak_flops(flops: float) -> float:
     return flops if _LEAST_GPU_FLOPS <= flops <= MOST_PEAK_FLOPS else ORDINARY_GPU_FLOPS
 
 
-def _wants(top: _Block, coprocs: dict[Resource, _Block], host: HostFacts) -> Iterator[tuple[Resource, Want]]:
+def _wants(top: Block, coprocs: dict[Resource, Block], host: HostFacts) -> Iterator[tuple[Resource, Want]]:
     for kind, coproc in coprocs.items():
         devices = sum(gpu.count for gpu in host.gpus if gpu.kind == kind)
         if want := _want(coproc, "req_secs", "req_instances", devices):
@@ -256,14 +215,14 @@ def _wants(top: _Block, coprocs: dict[Resource, _Block], host: HostFacts) -> Ite
         yield CPU, want
 
 
-def _want(block: _Block, seconds_tag: str, instances_tag: str, devices: int) -> Want | None:
+def _want(block: Block, seconds_tag: str, instances_tag: str, devices: int) -> Want | None:
     if not (seconds := block.amount(seconds_tag, _MOST_SECONDS * devices)):
         return None
     delay_s = block.amount("estimated_delay", _MOST_SECONDS)
     return Want(seconds=seconds, instances=block.amount(instances_tag, _MOST_TASKS_ASKED), delay_s=delay_s)
 
 
-def _version(version: _Block) -> HeldVersion:
+def _version(version: Block) -> HeldVersion:
     coproc = version.block("coproc")
     gpus = coproc.amount("count", MOST_INSTANCES)
     resource = resource_of(coproc.text("type")) if gpus and coproc.text("type") else CPU

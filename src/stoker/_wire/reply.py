@@ -19,6 +19,7 @@ _MOST_TAGS = 1_000_000
 _LONGEST_DELAY_S = 28 * 86400.0
 _MARKER = re.compile(r'_\("(.*?)"\)')
 _LONGEST_MESSAGE = 1024
+_CUT_ESCAPE = re.compile(r"&[^;]*$")
 _TRICKLE_HEAD = re.compile(r"[ \t]*+<(result_name|time)>[^<]*+</\1>[ \t\r]*+\n?")
 _LONGEST_WRITTEN = 800  # a stock client drops a message of more than 1,023 bytes
 _SCHEDULER_VERSION = 803  # of the stock server whose behaviour clients may expect of us
@@ -221,7 +222,7 @@ def write_reply(reply: Reply, now: float) -> bytes:
         map(_write_message, reply.messages),
         codec.contents(reply.membership),
         (verbatim(tag, text) for tag in texts if (text := getattr(reply, tag))),
-        (block(tag, leaf("name", each.name)) for tag, named in orders.items() for each in named),
+        [f"<{tag}>\n<name>{escape(each.name)}</name>\n</{tag}>\n" for tag, named in orders.items() for each in named],
         (codec.write("app", app) for app in reply.apps),
         map(_write_file, reply.files),
         map(_write_version, reply.versions),
@@ -238,24 +239,35 @@ def write_reply(reply: Reply, now: float) -> bytes:
 def _write_message(message: Message) -> str:
     """A stock client shows a notice as a web page, so no angle bracket is left in it."""
     words = " ".join(message.text.replace("<", "(").replace(">", ")").split())
-    text = escape(words.encode(errors="replace")[:_LONGEST_WRITTEN].decode(errors="ignore"))
+    text = _CUT_ESCAPE.sub("", escape(words).encode()[:_LONGEST_WRITTEN].decode(errors="ignore"))
     return f'<message priority="{"notice" if message.is_notice else "low"}">{text}</message>\n'
 
 
 def _write_file(file: File) -> str:
-    urls = [leaf("url", url) for url in file.upload_urls or file.download_urls]
+    head = f"<file_info>\n<name>{escape(file.name)}</name>\n"
+    for url in file.upload_urls or file.download_urls:
+        head += f"<url>{escape(url)}</url>\n"
     if file.upload_urls:
-        facts = leaves(generated_locally=True, upload_when_present=True, max_nbytes=int(file.max_nbytes))
-        return block("file_info", leaf("name", file.name), urls, facts, verbatim("xml_signature", file.xml_signature))
-    facts = leaves(
-        nbytes=int(file.nbytes), md5_cksum=file.md5_cksum, stoker_sha256=file.sha256, executable=file.executable
-    )
+        return (
+            f"{head}<generated_locally/>\n<upload_when_present/>\n<max_nbytes>{int(file.max_nbytes)}</max_nbytes>\n"
+            f"{verbatim('xml_signature', file.xml_signature)}</file_info>\n"
+        )
     signature = verbatim("file_signature", file.file_signature) if file.file_signature else ""
-    return block("file_info", leaf("name", file.name), urls, facts, signature)
+    return (
+        f"{head}<nbytes>{int(file.nbytes)}</nbytes>\n<md5_cksum>{escape(file.md5_cksum)}</md5_cksum>\n"
+        f"{leaf('stoker_sha256', file.sha256)}{leaf('executable', file.executable)}{signature}</file_info>\n"
+    )
 
 
-def _write_references(references: list[FileRef]) -> list[str]:
-    return [codec.write("file_ref", reference) for reference in references]
+def _write_references(references: list[FileRef]) -> str:
+    markup = ""
+    for each in references:
+        flags = "<main_program/>\n" * each.main_program + "<copy_file/>\n" * each.copy_file
+        markup += (
+            f"<file_ref>\n<file_name>{escape(each.file_name)}</file_name>\n"
+            f"<open_name>{escape(each.open_name)}</open_name>\n{flags}</file_ref>\n"
+        )
+    return markup
 
 
 def _write_version(version: AppVersion) -> str:
@@ -276,26 +288,21 @@ def _write_version(version: AppVersion) -> str:
 
 
 def _write_workunit(workunit: Workunit) -> str:
-    facts = leaves(
-        name=workunit.name,
-        app_name=workunit.app_name,
-        rsc_fpops_est=float(workunit.rsc_fpops_est),
-        rsc_fpops_bound=float(workunit.rsc_fpops_bound),
-        rsc_memory_bound=float(workunit.rsc_memory_bound),
-        rsc_disk_bound=float(workunit.rsc_disk_bound),
+    return (
+        f"<workunit>\n<name>{escape(workunit.name)}</name>\n<app_name>{escape(workunit.app_name)}</app_name>\n"
+        f"<rsc_fpops_est>{workunit.rsc_fpops_est:f}</rsc_fpops_est>\n"
+        f"<rsc_fpops_bound>{workunit.rsc_fpops_bound:f}</rsc_fpops_bound>\n"
+        f"<rsc_memory_bound>{workunit.rsc_memory_bound:f}</rsc_memory_bound>\n"
+        f"<rsc_disk_bound>{workunit.rsc_disk_bound:f}</rsc_disk_bound>\n"
+        f"{verbatim('command_line', workunit.command_line)}{_write_references(workunit.files)}</workunit>\n"
     )
-    command_line = verbatim("command_line", workunit.command_line)
-    return block("workunit", facts, command_line, _write_references(workunit.files))
 
 
 def _write_result(result: Result) -> str:
-    facts = leaves(
-        name=result.name,
-        wu_name=result.wu_name,
-        report_deadline=math.ceil(result.report_deadline),
-        platform=result.platform,
-        version_num=result.version_num,
-        plan_class=result.plan_class or None,
-        report_immediately=result.report_immediately,
+    return (
+        f"<result>\n<name>{escape(result.name)}</name>\n<wu_name>{escape(result.wu_name)}</wu_name>\n"
+        f"<report_deadline>{math.ceil(result.report_deadline)}</report_deadline>\n"
+        f"<platform>{escape(result.platform)}</platform>\n<version_num>{result.version_num}</version_num>\n"
+        f"{leaf('plan_class', result.plan_class or None)}{leaf('report_immediately', result.report_immediately)}"
+        f"{_write_references(result.files)}</result>\n"
     )
-    return block("result", facts, _write_references(result.files))

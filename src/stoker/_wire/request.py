@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from msgspec import field
 
-from stoker._abi.markup import VERBATIM, Element, MarkupError, block, parse
+from stoker._abi.markup import MarkupError, block
 from stoker._wire import codec
+from stoker._wire.blocks import Block, read_root
 from stoker._wire.codec import Verbatim
-from stoker._wire.preferences import number_in
 from stoker._wire.records import CLIENT_VERSION, AppVersion, NetStats, Record, TimeStats
 from stoker._wire.reply import Named
 
-_VERBATIM = VERBATIM | {"msg_from_host", "code_sign_key"}
-_MOST_TAGS = 200_000
+MOST_TAGS = 200_000
 _TRICKLE_HEAD = re.compile(r"\s*+<(result_name|time|variety)>([^<]*+)</\1>[ \t\r]*+\n?")
 _WRAPPING = re.compile(
     r"<message>\n?|</message>|</?stderr_txt>\n?|<!\[CDATA\[|]]>|<core_client_version>[^<]*+</core_client_version>"
@@ -112,25 +111,25 @@ def write_request(head: Head, host_markup: str, holdings: Holdings) -> bytes:
     return block("scheduler_request", codec.contents(head), host_markup, codec.contents(holdings)).encode()
 
 
-class Caller(Record, kw_only=True):
+class Caller(NamedTuple):
     """The part of the head that says who calls."""
 
-    authenticator: str = ""
-    hostid: int = 0
-    rpc_seqno: int = 0
-    allow_multiple_clients: bool = False
-    code_sign_key: Verbatim = ""
+    authenticator: str
+    hostid: int
+    rpc_seqno: int
+    allow_multiple_clients: bool
+    code_sign_key: str
 
 
-class Claim(Record, kw_only=True):
+class Claim(NamedTuple):
     """A Report as a server reads it: what is missing stays missing, and costs only this report."""
 
-    name: str = ""
-    state: int | None = None
-    exit_status: int | None = None
-    final_elapsed_time: float = 0.0
-    stderr_out: Verbatim = ""
-    outputs: list[FileReport] = field(default_factory=list, name="file_info")
+    name: str
+    state: int | None
+    exit_status: int | None
+    final_elapsed_time: float
+    stderr_out: str
+    outputs: list[FileReport]
 
     @property
     def stderr(self) -> str:
@@ -152,7 +151,7 @@ class TrickleUp(NamedTuple):
 
 
 class Request(NamedTuple):
-    root: Element
+    root: Block
     caller: Caller
     cpid: str
     claims: list[Claim]
@@ -164,23 +163,52 @@ class Request(NamedTuple):
 
 def read_request(body: bytes) -> Request:
     """Raises MarkupError."""
-    if body.count(b"<") > _MOST_TAGS:
-        raise MarkupError(1, f"it has more than {_MOST_TAGS:,} tags")
-    root = parse(body, _VERBATIM).root("scheduler_request")
-    for child in root.children:
-        if not child.closed and child.tag in ("result", "other_results", "msg_from_host", "host_info"):
-            raise MarkupError(child.line, f"<{child.tag}> is never closed")
-    others, host, preferences = root.find("other_results"), root.find("host_info"), root.find("global_preferences")
+    if len(body) > MOST_TAGS and body.count(b"<") > MOST_TAGS:
+        raise MarkupError(1, f"it has more than {MOST_TAGS:,} tags")
+    root = read_root(body, "scheduler_request")
+    root.whole("result", "other_results", "msg_from_host", "host_info", *Caller._fields)
+    caller = Caller(
+        root.text("authenticator"),
+        root.integer("hostid") or 0,
+        root.integer("rpc_seqno") or 0,
+        root.flag("allow_multiple_clients"),
+        root.raw("code_sign_key").strip(),
+    )
+    others = root.block("other_results").whole("other_result").all("other_result")
     return Request(
         root,
-        codec.read(root, Caller),
-        host.get("host_cpid")[:64] if host else "",
-        [codec.read(element, Claim) for element in root.all("result")],
-        [each.name for each in codec.read(others, OtherResults).results] if others else None,
-        [_trickle(element.raw) for element in root.all("msg_from_host")],
-        preferences.raw.strip() if preferences else "",
-        (preferences and number_in(preferences.find("mod_time"))) or 0.0,
+        caller,
+        root.block("host_info").text("host_cpid", 64),
+        [_claim(Block(raw)) for raw in root.all("result")],
+        [_name(Block(raw), "other_result") for raw in others] if "other_results" in root else None,
+        [_trickle(raw) for raw in root.all("msg_from_host")],
+        root.raw("global_preferences").strip(),
+        root.block("global_preferences").amount("mod_time"),
     )
+
+
+def _claim(result: Block) -> Claim:
+    result.whole("file_info", *Claim._fields)
+    return Claim(
+        result.text("name"),
+        result.integer("state"),
+        result.integer("exit_status"),
+        result.number("final_elapsed_time") or 0.0,
+        result.raw("stderr_out").strip(),
+        [_output(Block(raw)) for raw in result.all("file_info")],
+    )
+
+
+def _output(file: Block) -> FileReport:
+    file.whole("nbytes", "md5_cksum")
+    name = _name(file, "file_info")
+    return FileReport(name=name, nbytes=file.number("nbytes") or 0.0, md5_cksum=file.text("md5_cksum"))
+
+
+def _name(element: Block, tag: str) -> str:
+    if not (name := element.whole("name").text("name")):
+        raise MarkupError(1, f"<{tag}> has no <name>")
+    return name
 
 
 def _trickle(raw: str) -> TrickleUp:

@@ -9,10 +9,9 @@ from stoker._model.plans import Usage
 from stoker._model.tasks import Stage
 from stoker._release.sheets import sheet
 from stoker._server.engine.editions import Edition, Editions
-from stoker._server.engine.names import job_in
 from stoker._server.engine.parcels import Parcels
-from stoker._server.engine.reports import take_report
-from stoker._server.engine.sending import Sending
+from stoker._server.engine.reports import take_reports
+from stoker._server.engine.sending import Refused, Sending
 from stoker._server.engine.traffic import Traffic
 from stoker._store import Database, accounts
 from stoker._store.served import callers, mail, stock, tasks
@@ -37,6 +36,7 @@ _RECALLS_PER_S = 20  # that all such hosts make together
 _BUSY_RECALLS = 4  # so many times as long for other hosts, which may have a task to abort
 _MOST_REPORTS, _MOST_LOOKED_UP, _MOST_TRICKLES, _MOST_MESSAGES = 2000, 2000, 1000, 12
 _MOST_RECORDED = 50
+_UNTRUSTED = Refused(None, "UntrustedKey", "it holds a signing key that the project cannot vouch for")
 _LONGEST_PREFERENCES = 64 << 10
 _SETTINGS = "SELECT name, value FROM setting WHERE name IN ('project_name', 'code_sign_key', 'code_sign_key_signature')"
 
@@ -55,7 +55,9 @@ class Shared(NamedTuple):
 class Call:
     def __init__(self, db: Database, now: float, shared: Shared, request: Request, work: WorkRequest) -> None:
         self.reply = Reply(request_delay=REQUEST_DELAY_S)
-        self.made_chores = False
+        self.made_chores = self.is_known = False
+        self.succeeded = self.failed = 0  # reports that were new
+        self.refusals: list[Refused] | None = None  # None if work was not looked for
         self._db, self._now, self._shared, self._request, self._work = db, now, shared, request, work
         self._editions = shared.editions
         self._parcels = Parcels(self.reply, shared.public_url, shared.secret)
@@ -67,12 +69,11 @@ class Call:
         if (account := accounts.authenticate(db, head.authenticator)) is None:
             reply.messages, reply.request_delay = [Message(_BAD_KEY, is_notice=True)], _BAD_KEY_DELAY_S
             return self
-        name = printable(" ".join(self._work.host.name.split()))[:80]
-        visit = Visit(
-            account.id, head.hostid, head.rpc_seqno, self._request.cpid, head.allow_multiple_clients, name, address
-        )
+        self.is_known = True
+        facts, cpid = self._work.host, self._request.cpid
+        name = printable(" ".join(facts.name.split()))[:80]
+        visit = Visit(account.id, head.hostid, head.rpc_seqno, cpid, head.allow_multiple_clients, name, address, facts)
         host = callers.identify(db, self._now, visit)
-        callers.record_facts(db, host.id, self._work.host)
         self._tell_of_account(account, host)
         self._exchange_preferences(account)
         trusts_us = self._offer_key(settings.get("code_sign_key", ""), settings.get("code_sign_key_signature", ""))
@@ -82,10 +83,12 @@ class Call:
         self._hand_over_trickles(host.id, held)
         is_short = bool(reply.results)  # of what it asked for, which comes with the next call
         if not trusts_us:
-            callers.record_refusals(db, host.id, [(None, "it holds a signing key that the project cannot vouch for")])
+            self.refusals = [_UNTRUSTED]
         elif self._work.wants and not reply.results:
             taker = Taker(host.id, account.id, f"host {host.id} ({name})" if name else f"host {host.id}")
             is_short = self._send(taker, held)
+        said = [(each.batch, each.words + each.secret) for each in (self.refusals or [])[:_MOST_RECORDED]]
+        callers.record_call(db, self._now, visit, host, None if self.refusals is None else said)
         crowd = self._shared.traffic.note(self._now, None, host.id)
         recall_s = min(max(crowd / _RECALLS_PER_S, _RECALL_S[0]), _RECALL_S[1])
         reply.next_rpc_delay = recall_s if is_short else recall_s * _BUSY_RECALLS
@@ -144,15 +147,16 @@ class Call:
             self.reply.trickles = [Trickle(names[task], text) for task, text in owed if task in names]
 
     def _take_reports(self, account: int) -> None:
-        """In the order of their jobs, so that two calls do not wait for each other. Those past the bound come again."""
-        for claim in sorted(self._request.claims[:_MOST_REPORTS], key=lambda claim: job_in(claim.name)):
-            answer = take_report(self._db, self._now, self._editions, account, claim)
-            self.made_chores |= answer.stored
-            if answer.acknowledged:
-                self.reply.acks.append(Named(name=claim.name))
-            if answer.refusal:
-                name = printable(claim.name[:100]) or "a task with no name"
-                self.reply.messages.append(Message(f"The report of {name} was refused: {answer.refusal}.", False))
+        """Those past the bound come again."""
+        claims = self._request.claims[:_MOST_REPORTS]
+        answers, self.succeeded, self.failed = take_reports(self._db, self._now, self._editions, account, claims)
+        self.made_chores |= bool(self.succeeded or self.failed)
+        for name, acknowledged, refusal in answers:
+            if acknowledged:
+                self.reply.acks.append(Named(name=name))
+            if refusal:
+                shown = printable(name[:100]) or "a task with no name"
+                self.reply.messages.append(Message(f"The report of {shown} was refused: {refusal}.", False))
 
     def _reconcile(self, account: int, host: int, trusts_us: bool) -> list[Task]:
         """Send again what the host has lost, and abort what it should not have. Returns what it has besides."""
@@ -211,12 +215,9 @@ class Call:
         """Returns whether some device that asked has got nothing."""
         shelf = [(each, self._editions.get(self._db, each.release)) for each in stock.stocks(self._db)]
         sending = Sending(self._db, self._now, taker, self._parcels, self._shared.traffic)
-        plan, refusals = sending.send(self._work, shelf, held)
-        callers.record_refusals(
-            self._db, taker.host, [(r.batch, r.words + r.secret) for r in refusals[:_MOST_RECORDED]]
-        )
+        plan, self.refusals = sending.send(self._work, shelf, held)
         is_short = not self._work.wants.keys() <= {grant.usage.resource for grant in plan.grants}
-        for each in refusals:
+        for each in self.refusals:
             if is_short or each.is_limit:
                 self.reply.messages.append(Message(each.words, is_notice=False))
             if each.secret and self._shared.traffic.may_log(self._now, each.batch):

@@ -1,5 +1,6 @@
 """Releases as a server process keeps them at hand. One never changes, so nothing here can go stale."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from stoker._batch.names import safe_name
@@ -9,7 +10,7 @@ from stoker._server.engine.names import split_number, task_name
 from stoker._server.engine.plug_ins import PlugIn
 from stoker._store import Blobs, Database
 from stoker._store.served.publishing import newest_release_id, stored_release
-from stoker._store.served.tasks import Task, find_task
+from stoker._store.served.tasks import Task, find_tasks
 
 _MOST_KEPT = 4096
 
@@ -49,5 +50,9 @@ class Editions:
         return task_name(self.get(db, task.release).batch_name, task.job, task.id)
 
     def task_named(self, db: Database, name: str, *, lock: bool = False) -> Task | None:
-        task = (parts := split_number(name)) and find_task(db, parts[1], lock=lock)
-        return task if task and self.name_of(db, task) == name else None
+        return self.tasks_named(db, [name], lock=lock).get(name)
+
+    def tasks_named(self, db: Database, names: Collection[str], *, lock: bool = False) -> dict[str, Task]:
+        """Those that there are, by their true names. A false name may bring another task, so look each one up."""
+        ids = {parts[1] for name in names if (parts := split_number(name))}
+        return {self.name_of(db, task): task for task in find_tasks(db, ids, lock=lock)}

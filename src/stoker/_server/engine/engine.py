@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from stoker._abi.markup import MarkupError
@@ -31,6 +32,9 @@ log = logging.getLogger("stoker.server")
 class Engine:
     def __init__(self, store: Store, site: Site, public_url: str, clock: Callable[[], float] = time.time) -> None:
         self.accepted: list[Callable[[int, int], None]] = []  # called with a batch's and a job's id, after the commit
+        self.calls = Counter[str]()  # by how they ended
+        self.tasks = Counter[str]()  # sent, and reported as succeeded or failed
+        self.refusals = Counter[str]()  # calls that met each kind
         self._store, self._public_url, self._clock = store, public_url, clock
         self._editions = Editions(site.blobs)
         self._shared: Shared | None = None
@@ -41,13 +45,16 @@ class Engine:
         try:
             request, work = _read(body) if len(body) <= _QUICK_BYTES else await asyncio.to_thread(_read, body)
         except MarkupError as error:
+            self.calls["malformed"] += 1
             return self._refusal(f"Error in request message: {error.problem}", _ERROR_DELAY_S)
         try:
             shared = await self._share()
             call = await self._store.write(lambda db: Call(db, self._clock(), shared, request, work).serve(address))
         except StateError as error:
             log.error("Cannot serve a scheduler call: %s", error)
+            self.calls["down"] += 1
             return self._refusal("The project cannot use its database now.", _DOWN_DELAY_S, is_down=True)
+        self._count(call)
         if call.made_chores:
             self.keeper.wake()
         return write_reply(call.reply, self._clock())
@@ -70,6 +77,14 @@ class Engine:
             secret = await self._store.write(lambda db: ensure_setting(db, "upload_secret", secrets.token_hex(32)))
             self._shared = self._shared or Shared(self._public_url, secret, self._editions, Traffic())
         return self._shared
+
+    def _count(self, call: Call) -> None:
+        self.calls["served" if call.is_known else "bad_key"] += 1
+        self.tasks["sent"] += len(call.reply.results)
+        self.tasks["succeeded"] += call.succeeded
+        self.tasks["failed"] += call.failed
+        for kind in {each.kind for each in call.refusals or ()}:
+            self.refusals[kind] += 1
 
     def _refusal(self, words: str, delay_s: float, *, is_down: bool = False) -> bytes:
         """It has no other field, so a client keeps all that it knows."""

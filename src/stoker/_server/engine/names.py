@@ -1,6 +1,6 @@
 """The names that hosts are given. A task's holds its id, and a file's holds the hash of its bytes."""
 
-import hashlib
+import functools
 import hmac
 import re
 
@@ -30,12 +30,6 @@ def split_number(name: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
-def job_in(task: str) -> int:
-    """0 if it is no task's name."""
-    stem, _ = split_number(task) or ("", 0)
-    return (split_number(stem) or ("", 0))[1]
-
-
 def file_name(role: str, sha256: str, name: str) -> str:
     """A host keeps one set of flags for a name, so the same bytes have another in each role. The suffix is kept."""
     return f"{role}_{sha256[:24]}_{_plain(name.rpartition('/')[2]).rstrip('.')}"
@@ -52,8 +46,9 @@ def is_token(secret: str, name: str, max_bytes: int, shown: str) -> bool:
 
 
 def _seal(secret: str, text: str) -> str:
-    return hmac.new(secret.encode(), text.encode(), hashlib.sha256).hexdigest()
+    return hmac.digest(secret.encode(), text.encode(), "sha256").hex()
 
 
+@functools.lru_cache(maxsize=1024)
 def _plain(text: str) -> str:
     return _UNSAFE.sub("_", text)[-_LONGEST_PART:]

@@ -1,22 +1,23 @@
-"""A host's report of a task. It is stored once, and acknowledged as often as it comes.
+"""A host's reports of tasks. Each is stored once, and acknowledged as often as it comes.
 
 A report that does not say how the task ended is refused and changes nothing. A claim of success that its uploads do not
 bear out fails the task, since no client uploads after it has reported.
 """
 
+import functools
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from stoker._model.release import Blob
 from stoker._model.tasks import Stage
-from stoker._model.work import Outcome
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.names import split_output
 from stoker._store import Database
-from stoker._store.served.callers import change_standing
-from stoker._store.served.chores import add_chore
+from stoker._store.served.callers import Standing, change_standing
+from stoker._store.served.chores import add_chores
 from stoker._store.served.life import advance_job, fail_task
-from stoker._store.served.tasks import Task, end_task, record_report, uploads
+from stoker._store.served.tasks import Report, Task, record_reports, uploads_of
 from stoker._wire.records import ResultState, Status
 from stoker._wire.request import Claim
 from stoker._wording.text import printable
@@ -40,37 +41,71 @@ _LONGEST_QUOTE = 300
 
 
 class Answer(NamedTuple):
+    name: str
     acknowledged: bool
     refusal: str | None = None
-    stored: bool = False
 
 
-def take_report(db: Database, now: float, editions: Editions, account: int, claim: Claim) -> Answer:
-    task = editions.task_named(db, claim.name, lock=True)
-    if task is None or task.account != account:
-        return Answer(bool(claim.name), "no task of that name was sent to this account")
-    if claim.exit_status is None or claim.state is None:
-        return Answer(False, f"it has no {'exit_status' if claim.exit_status is None else 'state'}")
-    if task.due_at is None:
-        return Answer(True)
-    elapsed_s = min(max(claim.final_elapsed_time, 0.0), max(now - task.started_at, 0.0))
-    record_report(db, now, task.id, claim.exit_status, elapsed_s, claim.stderr)
-    succeeded = claim.exit_status == 0 and claim.state == ResultState.UPLOADED
-    refusal = _upload_problem(db, task, claim) if succeeded else None
-    if succeeded and not refusal:
-        end_task(db, now, task.id, Stage.RETURNED, Outcome.SUCCEEDED, "its result is being checked")
-        rated = task.terms.usage.flops
-        change_standing(db, task, lambda before: replace(before, speed=before.speed.learn(elapsed_s, rated)))
-    else:
-        fail_task(db, now, task, refusal or _failure(claim), job=claim.exit_status not in _NOT_THE_JOBS_FAULT)
-    if refusal or not succeeded or task.stage is Stage.LATE:  # what is on offer changes, also for this very call
-        advance_job(db, now, task.job, editions.policy(db, task))
-    add_chore(db, now, task.job)
-    return Answer(True, refusal, stored=True)
+class Taken(NamedTuple):
+    answers: list[Answer]
+    succeeded: int  # of those that were new
+    failed: int
 
 
-def _upload_problem(db: Database, task: Task, claim: Claim) -> str | None:
-    arrived, reported = uploads(db, task.id), {split_output(file.name): file for file in claim.outputs}
+def take_reports(db: Database, now: float, editions: Editions, account: int, claims: list[Claim]) -> Taken:
+    named = editions.tasks_named(db, [claim.name for claim in claims], lock=True)
+    arrived = uploads_of(db, [task.id for task in named.values()])
+    answers: list[Answer] = []
+    reports: dict[int, Report] = {}
+    failures: dict[int, str] = {}
+    for claim in claims:
+        if (task := named.get(claim.name)) is None or task.account != account:
+            answers.append(Answer(claim.name, bool(claim.name), "no task of that name was sent to this account"))
+        elif claim.exit_status is None or claim.state is None:
+            missing = "exit_status" if claim.exit_status is None else "state"
+            answers.append(Answer(claim.name, False, f"it has no {missing}"))
+        elif task.due_at is None or task.id in reports:
+            answers.append(Answer(claim.name, True))
+        else:
+            elapsed_s = min(max(claim.final_elapsed_time, 0.0), max(now - task.started_at, 0.0))
+            reports[task.id] = Report(task, claim.exit_status, elapsed_s, claim.stderr)
+            succeeded = claim.exit_status == 0 and claim.state == ResultState.UPLOADED
+            refusal = _upload_problem(task, claim, arrived[task.id]) if succeeded else None
+            if refusal or not succeeded:
+                failures[task.id] = refusal or _failure(claim)
+            answers.append(Answer(claim.name, True, refusal))
+    if reports:
+        _store(db, now, editions, list(reports.values()), failures)
+    return Taken(answers, len(reports) - len(failures), len(failures))
+
+
+def _store(db: Database, now: float, editions: Editions, reports: list[Report], failures: dict[int, str]) -> None:
+    """Jobs are advanced last, since that may change their other tasks."""
+    record_reports(db, now, reports)
+    timed: dict[tuple[int, int, int], list[Report]] = {}  # by standing
+    for each in reports:
+        if why := failures.get((task := each.task).id):
+            fail_task(db, now, task, why, job=each.exit_status not in _NOT_THE_JOBS_FAULT)
+        else:
+            timed.setdefault((task.host, task.release, task.terms.version), []).append(each)
+    for alike in timed.values():
+        change_standing(db, alike[0].task, functools.partial(_timed, alike))
+    # What is on offer changes with these, also for this very call.
+    moved = {each.task.job: each.task for each in reports if each.task.id in failures or each.task.stage is Stage.LATE}
+    for job, task in moved.items():
+        advance_job(db, now, job, editions.policy(db, task))
+    add_chores(db, now, sorted({each.task.job for each in reports}))
+
+
+def _timed(reports: list[Report], standing: Standing) -> Standing:
+    speed = standing.speed
+    for each in reports:
+        speed = speed.learn(each.elapsed_s, each.task.terms.usage.flops)
+    return replace(standing, speed=speed)
+
+
+def _upload_problem(task: Task, claim: Claim, arrived: dict[int, Blob]) -> str | None:
+    reported = {split_output(file.name): file for file in claim.outputs}
     for number, logical in enumerate(task.terms.outputs):
         if (blob := arrived.get(number)) is None:
             return f"it was reported as a success, but its output {logical} has not been uploaded"

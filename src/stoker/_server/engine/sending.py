@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stoker._dispatch import Grant, Offer, Plan, Speed, Supply, dispatch
+from stoker._dispatch import Grant, Offer, Plan, Refusal, Speed, Supply, dispatch
 from stoker._dispatch.verdict import first_quorum
 from stoker._model.hosts import WorkRequest
-from stoker._model.refusals import HasItsShare, HoldsTheMost, HookFailed, OverQuota, SizeUnknown, TooLate
+from stoker._model.refusals import HasItsShare, HoldsTheMost, HookFailed, OnCard, OverQuota, SizeUnknown, TooLate
 from stoker._model.tasks import Stage
-from stoker._release.sheets import sheet
+from stoker._release.sheets import Sheet, sheet
 from stoker._server.engine.editions import Edition
 from stoker._server.engine.parcels import Parcels
 from stoker._server.engine.traffic import Traffic
@@ -25,12 +25,14 @@ from stoker._store.served import stock
 from stoker._store.served.callers import Standing, standings
 from stoker._store.served.life import give_up_job
 from stoker._store.served.stock import RETRY_PAUSE_S, Pick, Stock, Taker
-from stoker._store.served.tasks import Task, Terms
+from stoker._store.served.tasks import Parcel, Task, Terms
 from stoker._wording.refusals import explain_for
 from stoker._wording.text import printable
 
 _NEAR_THE_END = 1000  # jobs; from here on a batch's results are reported at once
 _LIMITS = (HasItsShare, HoldsTheMost, OverQuota, SizeUnknown, TooLate)
+_NO_STANDING, _NO_SPEED = Standing(), Speed()
+_LOT = random.SystemRandom()
 _NO_INPUT = "its input file is no longer stored; submit the batch again, with a retry of its failed jobs"
 _NONE_FOR_THIS_HOST = (
     "{}: the jobs that wait need a copy from another account, have just been taken, or have failed on this computer"
@@ -40,6 +42,7 @@ _NONE_FOR_THIS_HOST = (
 
 class Refused(NamedTuple):
     batch: int | None
+    kind: str
     words: str
     secret: str = ""  # more words, for the project's owner alone
     is_limit: bool = False  # on how much the host gets of a batch that suits it
@@ -62,9 +65,8 @@ class Sending(NamedTuple):
         plan, picks = self._plan(request, supply, lambda batch: stocks[batch][0])
         for grant in plan.grants:
             edition = stocks[grant.supply.id][1]
-            standing = known.get((edition.id, grant.offer.id), Standing())
-            for _ in range(grant.count):
-                self._send_one(edition, grant, picks[edition.batch].pop(0), standing)
+            standing = known.get((edition.id, grant.offer.id), _NO_STANDING)
+            self._send_some(edition, grant, [picks[edition.batch].pop(0) for _ in range(grant.count)], standing)
             self.traffic.note(self.now, edition.batch, self.taker.host)
         return plan, _refusals(plan, supply)
 
@@ -90,7 +92,7 @@ class Sending(NamedTuple):
     ) -> Supply:
         offers = []
         for place, version in enumerate(edition.release.versions):
-            standing, speed = known.get((edition.id, place), Standing()), each.speeds.versions.get(place, Speed())
+            standing, speed = known.get((edition.id, place), _NO_STANDING), each.speeds.versions.get(place, _NO_SPEED)
             offer = Offer(
                 id=place,
                 version=version,
@@ -98,7 +100,7 @@ class Sending(NamedTuple):
                 speed=speed,
                 host_speed=standing.speed,
                 quota=standing.quota,
-                held=held[edition.id, place],
+                held=held.get((edition.id, place), 0),
             )
             offers.append(offer)
         other_hosts, served_at = self.traffic.seen(each.batch, self.taker.host)
@@ -115,42 +117,62 @@ class Sending(NamedTuple):
             served_at=served_at,
         )
 
-    def _send_one(self, edition: Edition, grant: Grant, chosen: Pick, standing: Standing) -> None:
-        job, policy, version = chosen.job, edition.release.policy, grant.offer.version
+    def _send_some(self, edition: Edition, grant: Grant, picks: list[Pick], standing: Standing) -> None:
+        """Jobs that are treated alike share a statement."""
+        policy = edition.release.policy
+        alike: dict[tuple[int | None, tuple[str, ...]], list[tuple[Parcel, Sheet]]] = {}
+        for job, wanted, tried in picks:
+            if its_sheet := self._sheet(edition, grant, job):
+                # A job that has been out before may yet get a late result from a host that is not trusted.
+                quorum = None if wanted else first_quorum(policy, 0 if tried else standing.streak, _LOT.random())
+                alike.setdefault((quorum, its_sheet.outputs), []).append((job, its_sheet))
+        span, variant = (self.now, self.now + policy.deadline_s), grant.offer.version.variant
+        at_once = grant.supply.waiting <= _NEAR_THE_END or not standing.speed.samples
+        for (quorum, outputs), jobs in alike.items():
+            ids, terms = [job.id for job, _ in jobs], _terms(grant, outputs)
+            stock.claim(self.db, ids, self.taker, quorum)
+            tasks = stock.add_tasks(self.db, span, ids, self.taker, edition.id, variant, terms)
+            for job, its_sheet in jobs:
+                result = self.parcels.add(edition, job, its_sheet, terms, tasks[job.id])
+                result.report_deadline, result.report_immediately = span[1], at_once
+
+    def _sheet(self, edition: Edition, grant: Grant, job: Parcel) -> Sheet | None:
+        """A job that cannot be sent is given up."""
         try:
             if job.work.file and job.md5 is None:
                 raise ValueError(_NO_INPUT)
-            its_sheet = sheet(edition.release, version, job.work, job.name)
+            return sheet(edition.release, grant.offer.version, job.work, job.name)
         except ValueError as error:
             give_up_job(self.db, self.now, job.id, f"it cannot be sent: {str(error).rstrip('.')}")
-            return
-        terms = Terms(
-            version=grant.offer.id,
-            usage=grant.usage,
-            flops=grant.flops,
-            fpops_est=grant.fpops_est,
-            fpops_bound=grant.fpops_bound,
-            outputs=its_sheet.outputs,
-            own=grant.own,
-        )
-        # A job that has been out before may yet get a late result from a host that is not trusted.
-        quorum = first_quorum(policy, 0 if chosen.tried else standing.streak, random.SystemRandom().random())
-        stock.claim(self.db, chosen, self.taker, quorum)
-        due_at = self.now + policy.deadline_s
-        task = stock.add_task(self.db, (self.now, due_at), job.id, self.taker, edition.id, version.variant, terms)
-        result = self.parcels.add(edition, job, its_sheet, terms, task)
-        result.report_deadline = due_at
-        result.report_immediately = grant.supply.waiting <= _NEAR_THE_END or not standing.speed.samples
+            return None
+
+
+def _terms(grant: Grant, outputs: tuple[str, ...]) -> Terms:
+    return Terms(
+        version=grant.offer.id,
+        usage=grant.usage,
+        flops=grant.flops,
+        fpops_est=grant.fpops_est,
+        fpops_bound=grant.fpops_bound,
+        outputs=outputs,
+        own=grant.own,
+    )
 
 
 def _refusals(plan: Plan, supply: dict[int, Supply]) -> list[Refused]:
     batches = {each.name: batch for batch, each in supply.items()}
-    barred = [Refused(b, _NONE_FOR_THIS_HOST.format(each.name)) for b, each in supply.items() if not each.waiting]
-    others = []
-    for each in plan.refusals:
-        reason = each.reason
-        secret = printable(f" ({reason.hook}: {reason.error[:300]})") if isinstance(reason, HookFailed) else ""
-        if each.batch or not barred:  # or else it says that no job waits
-            words = explain_for(each.batch, each.variant, reason)
-            others.append(Refused(batches.get(each.batch), words, secret, isinstance(reason, _LIMITS)))
-    return barred + others
+    barred = [
+        Refused(batch, "NoneForThisHost", _NONE_FOR_THIS_HOST.format(each.name))
+        for batch, each in supply.items()
+        if not each.waiting
+    ]
+    # One with no batch says that no job waits.
+    return barred + [_worded(each, batches.get(each.batch)) for each in plan.refusals if each.batch or not barred]
+
+
+def _worded(refusal: Refusal, batch: int | None) -> Refused:
+    reason = refusal.reason
+    kind = type(reason.why if isinstance(reason, OnCard) else reason).__name__
+    secret = printable(f" ({reason.hook}: {reason.error[:300]})") if isinstance(reason, HookFailed) else ""
+    words = explain_for(refusal.batch, refusal.variant, reason)
+    return Refused(batch, kind, words, secret, isinstance(reason, _LIMITS))

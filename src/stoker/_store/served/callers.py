@@ -21,7 +21,11 @@ from stoker._store.served.tasks import Task
 
 MOST_HOSTS = 10_000  # of one account
 
-_HOST = "SELECT id, seqno, created_at, credit, recent_credit, credit_at FROM host WHERE account = ?"
+Refusals = list[tuple[int | None, str]]  # a batch, or None, and words
+
+_DESCRIPTION = "cpid", "name", "address", "facts", "refusals"
+_COLUMNS = f"id, seqno, created_at, credit, recent_credit, credit_at, {', '.join(_DESCRIPTION)}"
+_HOST = f"SELECT {_COLUMNS} FROM host WHERE account = ?"
 
 
 class Visit(NamedTuple):
@@ -32,6 +36,7 @@ class Visit(NamedTuple):
     shares_machine: bool  # with other clients, which may have the same cpid
     name: str
     address: str
+    facts: HostFacts
 
 
 class Credit(NamedTuple):
@@ -44,6 +49,7 @@ class Caller(NamedTuple):
     is_new_id: bool  # to the host
     created_at: float
     credit: Credit
+    description: list[str]  # as it is stored
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):
@@ -52,8 +58,11 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     streak: int = 0  # results in a row that others have confirmed
 
 
+_read_standing = msgspec.json.Decoder(Standing).decode
+
+
 def identify(db: Database, now: float, visit: Visit) -> Caller:
-    """Holds the host's row, so that its calls take turns."""
+    """Holds the host's row, so that its calls take turns. End the call with `record_call`."""
     row = db.execute(f"{_HOST} AND id = ? {db.for_update}", (visit.account, visit.host)).fetchone()
     is_new_id = row is None or visit.seqno < row[1]
     if is_new_id:
@@ -62,13 +71,20 @@ def identify(db: Database, now: float, visit: Visit) -> Caller:
         query = f"{_HOST} AND cpid = ? AND cpid <> '' {unused} ORDER BY id DESC LIMIT 1 {db.for_update}"
         row = db.execute(query, (visit.account, visit.cpid)).fetchone()
         row = row or _given_up(db, visit.account) or _create(db, now, visit.account)
-    host, _, created_at, total, recent, credit_at = row
+    host, _, created_at, total, recent, credit_at, *description = row
+    return Caller(host, is_new_id, created_at, Credit(total, recent_credit(recent, now - credit_at)), description)
+
+
+def record_call(db: Database, now: float, visit: Visit, host: Caller, refusals: Refusals | None) -> None:
+    """What the call does not say, or says again, is not written."""
+    facts = as_json(msgspec.structs.replace(visit.facts, cpu_features=()))
+    said = visit.cpid, visit.name, visit.address, facts, "" if refusals is None else as_json(refusals)
+    compared = zip(_DESCRIPTION, host.description, said, strict=True)
+    news = {column: new for column, old, new in compared if new and new != old}
     db.execute(
-        "UPDATE host SET seqno = ?, called_at = ?, address = ?, cpid = coalesce(?, cpid), name = coalesce(?, name)"
-        " WHERE id = ?",
-        (-1 if is_new_id else max(visit.seqno, 0), now, visit.address, visit.cpid or None, visit.name or None, host),
+        f"UPDATE host SET {''.join([f'{column} = ?, ' for column in news])}seqno = ?, called_at = ? WHERE id = ?",
+        (*news.values(), -1 if host.is_new_id else max(visit.seqno, 0), now, host.id),
     )
-    return Caller(host, is_new_id, created_at, Credit(total, recent_credit(recent, now - credit_at)))
 
 
 def _given_up(db: Database, account: int) -> Row | None:
@@ -79,12 +95,12 @@ def _given_up(db: Database, account: int) -> Row | None:
 
 
 def _create(db: Database, now: float, account: int) -> Row:
-    (host,) = db.execute(
+    row: Row = db.execute(
         "INSERT INTO host (account, cpid, seqno, name, address, created_at, called_at)"
-        " VALUES (?, '', -1, '', '', ?, ?) RETURNING id",
+        f" VALUES (?, '', -1, '', '', ?, ?) RETURNING {_COLUMNS}",
         (account, now, now),
     ).fetchone()
-    return host, -1, now, 0.0, 0.0, now
+    return row
 
 
 def hold_hosts(db: Database, hosts: set[int]) -> None:
@@ -94,29 +110,18 @@ def hold_hosts(db: Database, hosts: set[int]) -> None:
         db.execute(f"SELECT 1 FROM host WHERE id IN ({','.join(map(str, hosts))}) ORDER BY id {db.for_update}")
 
 
-def record_facts(db: Database, host: int, facts: HostFacts) -> None:
-    text = as_json(msgspec.structs.replace(facts, cpu_features=()))
-    db.execute("UPDATE host SET facts = ? WHERE id = ? AND facts <> ?", (text, host, text))
-
-
-def record_refusals(db: Database, host: int, refusals: list[tuple[int | None, str]]) -> None:
-    """Each is a batch, or None, and words."""
-    text = as_json(refusals)
-    db.execute("UPDATE host SET refusals = ? WHERE id = ? AND refusals <> ?", (text, host, text))
-
-
 def standings(db: Database, host: int, releases: list[int]) -> dict[tuple[int, int], Standing]:
     """By release and version."""
     query = "SELECT release, version, body FROM standing WHERE host = ? AND release >= ?"
     rows = db.execute(query, (host, min(releases)))
-    return {(release, version): msgspec.json.decode(body, type=Standing) for release, version, body in rows}
+    return {(release, version): _read_standing(body) for release, version, body in rows}
 
 
 def change_standing(db: Database, task: Task, change: Callable[[Standing], Standing]) -> None:
     key = (task.host, task.release, task.terms.version)
     query = f"SELECT body FROM standing WHERE host = ? AND release = ? AND version = ? {db.for_update}"
     row = db.execute(query, key).fetchone()
-    standing = change(msgspec.json.decode(row[0], type=Standing) if row else Standing())
+    standing = change(_read_standing(row[0]) if row else Standing())
     db.execute(
         "INSERT INTO standing VALUES (?, ?, ?, ?)"
         " ON CONFLICT (host, release, version) DO UPDATE SET body = excluded.body",

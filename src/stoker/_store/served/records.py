@@ -1,5 +1,6 @@
 """What the functions on served batches return."""
 
+from collections.abc import Sized
 from pathlib import Path
 
 import msgspec
@@ -45,6 +46,11 @@ class Trickle(Struct, frozen=True):
     variety: str
     text: str
     at: float
+
+
+def marks(values: Sized) -> str:
+    """For `IN`: one statement for many rows costs much less than one for each."""
+    return f"({','.join('?' * len(values))})"
 
 
 def as_json(value: object) -> str:

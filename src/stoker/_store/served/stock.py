@@ -13,7 +13,7 @@ from msgspec import Struct
 from stoker._dispatch import Speed
 from stoker._model.batch import Work
 from stoker._store.database import Database, Row
-from stoker._store.served.records import as_json
+from stoker._store.served.records import as_json, marks
 from stoker._store.served.tasks import Parcel, Terms
 
 RETRY_PAUSE_S = 120.0
@@ -66,6 +66,9 @@ class Speeds(Struct, frozen=True, omit_defaults=True):
     versions: dict[int, Speed] = {}
 
 
+_read_speeds, _read_work = msgspec.json.Decoder(Speeds).decode, msgspec.json.Decoder(Work).decode
+
+
 class Stock(NamedTuple):
     batch: int
     release: int
@@ -110,30 +113,29 @@ def pick(db: Database, now: float, stock: Stock, taker: Taker, limit: int) -> li
 
 def _pick(row: Row) -> Pick:
     job, name, work, md5, wanted, tried = row
-    return Pick(Parcel(job, name, msgspec.json.decode(work, type=Work), md5), wanted, bool(tried))
+    return Pick(Parcel(job, name, _read_work(work), md5), wanted, bool(tried))
 
 
-def claim(db: Database, chosen: Pick, taker: Taker, quorum: int) -> None:
-    """`quorum` counts only for a job that was waiting."""
-    if chosen.wanted:
-        db.execute("UPDATE job SET wanted = wanted - 1, holder = ? WHERE id = ?", (taker.account, chosen.job.id))
+def claim(db: Database, jobs: list[int], taker: Taker, quorum: int | None) -> None:
+    """Waiting jobs get their quorum. With None, they are running ones that want another copy."""
+    if quorum is None:
+        change = "wanted = wanted - 1"
     else:
-        db.execute(
-            "UPDATE job SET state = 'running', quorum = ?, wanted = ?, holder = ?, accepted = NULL WHERE id = ?",
-            (quorum, quorum - 1, taker.account, chosen.job.id),
-        )
+        change = f"state = 'running', quorum = {quorum:d}, wanted = {quorum - 1:d}, accepted = NULL"
+    db.execute(f"UPDATE job SET {change}, holder = ? WHERE id IN {marks(jobs)}", (taker.account, *jobs))
 
 
-def add_task(
-    db: Database, span: tuple[float, float], job: int, taker: Taker, release: int, variant: str, terms: Terms
-) -> int:
-    """`span` is now and its deadline."""
+def add_tasks(
+    db: Database, span: tuple[float, float], jobs: list[int], taker: Taker, release: int, variant: str, terms: Terms
+) -> dict[int, int]:
+    """`span` is now and their deadline. Returns each job's new task."""
     rows = db.execute(
         "INSERT INTO attempt (job, variant, cards, place, started_at, due_at, host, account, release, terms, stage,"
-        " resends) VALUES (?, ?, '[]', ?, ?, ?, ?, ?, ?, ?, 'out', 0) RETURNING id",
-        (job, variant, taker.place, *span, taker.host, taker.account, release, as_json(terms)),
+        f" resends) SELECT id, ?, '[]', ?, ?, ?, ?, ?, ?, ?, 'out', 0 FROM job WHERE id IN {marks(jobs)}"
+        " RETURNING job, id",
+        (variant, taker.place, *span, taker.host, taker.account, release, as_json(terms), *jobs),
     )
-    return int(rows.fetchone()[0])
+    return dict(rows.fetchall())
 
 
 def learn_speed(db: Database, release: int, terms: Terms, elapsed_s: float) -> None:
@@ -146,4 +148,4 @@ def learn_speed(db: Database, release: int, terms: Terms, elapsed_s: float) -> N
 
 
 def _speeds(body: str | None) -> Speeds:
-    return msgspec.json.decode(body, type=Speeds) if body else Speeds()
+    return _read_speeds(body) if body else Speeds()

@@ -1,5 +1,6 @@
 """Tasks that were sent to hosts, and their uploads. Whoever changes a task holds its job's row first."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ from stoker._model.release import Blob
 from stoker._model.tasks import Stage
 from stoker._model.work import Outcome
 from stoker._store.database import Database, Row
-from stoker._store.served.records import OPEN, as_json
+from stoker._store.served.records import OPEN, as_json, marks
 
 _LONGEST_STDERR = 32 << 10
 _LONGEST_DETAIL = 500
@@ -34,6 +35,9 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     own: HeldVersion | None = None
 
 
+_read_terms = msgspec.json.Decoder(Terms).decode
+
+
 class Task(NamedTuple):
     id: int
     job: int
@@ -53,7 +57,7 @@ class Task(NamedTuple):
     @property
     def terms(self) -> Terms:
         """Of an open task, or an accepted one."""
-        return msgspec.json.decode(self.stored_terms or "", type=Terms)
+        return _read_terms(self.stored_terms or "")
 
 
 class Parcel(NamedTuple):
@@ -65,6 +69,13 @@ class Parcel(NamedTuple):
     md5: str | None  # of its own file
 
 
+class Report(NamedTuple):
+    task: Task
+    exit_status: int
+    elapsed_s: float
+    stderr: str
+
+
 def parcel(db: Database, job: int) -> Parcel:
     query = "SELECT name, work, (SELECT md5 FROM input WHERE job = job.id) FROM job WHERE id = ?"
     name, work, md5 = db.execute(query, (job,)).fetchone()
@@ -72,10 +83,14 @@ def parcel(db: Database, job: int) -> Parcel:
 
 
 def find_task(db: Database, task: int, *, lock: bool = False) -> Task | None:
-    row = db.execute(
-        f"{_TASKS} attempt.id = ? AND host IS NOT NULL {db.for_update if lock else ''}", (task,)
-    ).fetchone()
-    return None if row is None else _task(row)
+    return next(iter(find_tasks(db, [task], lock=lock)), None)
+
+
+def find_tasks(db: Database, tasks: Collection[int], *, lock: bool = False) -> list[Task]:
+    """They are locked in the order of their jobs, so that two calls do not wait for each other."""
+    locking = f"ORDER BY job.id {db.for_update}" if lock and db.for_update else ""
+    query = f"{_TASKS} attempt.id IN {marks(tasks)} AND host IS NOT NULL {locking}"
+    return list(map(_task, db.execute(query, tuple(tasks)))) if tasks else []
 
 
 def awaited_tasks(db: Database, host: int) -> list[Task]:
@@ -103,13 +118,21 @@ def end_task(db: Database, now: float, task: int, stage: Stage, outcome: Outcome
     )
 
 
-def record_report(db: Database, now: float, task: int, exit_status: int, elapsed_s: float, stderr: str) -> None:
-    query = "UPDATE attempt SET ended_at = ?, exit_status = ?, elapsed_s = ? WHERE id = ?"
-    db.execute(query, (now, exit_status, elapsed_s, task))
-    if len(stderr) > _LONGEST_STDERR:
-        stderr = f"{stderr[: _LONGEST_STDERR // 4]}\n[...]\n{stderr[-_LONGEST_STDERR * 3 // 4 :]}"
-    if stderr:
-        db.execute("INSERT INTO stderr (task, text) VALUES (?, ?)", (task, stderr))
+def record_reports(db: Database, now: float, reports: list[Report]) -> None:
+    """Each task is then returned. Fail those that did not succeed in the same transaction."""
+    db.executemany(
+        "UPDATE attempt SET stage = 'returned', outcome = 'succeeded', detail = 'its result is being checked',"
+        " due_at = NULL, ended_at = ?, exit_status = ?, elapsed_s = ? WHERE id = ?",
+        [(now, each.exit_status, each.elapsed_s, each.task.id) for each in reports],
+    )
+    if texts := [(each.task.id, _shortened(each.stderr)) for each in reports if each.stderr]:
+        db.executemany("INSERT INTO stderr VALUES (?, ?)", texts)
+
+
+def _shortened(stderr: str) -> str:
+    if len(stderr) <= _LONGEST_STDERR:
+        return stderr
+    return f"{stderr[: _LONGEST_STDERR // 4]}\n[...]\n{stderr[-_LONGEST_STDERR * 3 // 4 :]}"
 
 
 def record_resend(db: Database, task: int, due_at: float) -> None:
@@ -126,8 +149,16 @@ def upload_key(task: int, number: int) -> str:
 
 
 def uploads(db: Database, task: int) -> dict[int, Blob]:
-    rows = db.execute("SELECT number, sha256, md5, size FROM upload WHERE task = ?", (task,))
-    return {number: Blob(*facts) for number, *facts in rows}
+    return uploads_of(db, [task])[task]
+
+
+def uploads_of(db: Database, tasks: Collection[int]) -> dict[int, dict[int, Blob]]:
+    """By task and number."""
+    found: dict[int, dict[int, Blob]] = {task: {} for task in tasks}
+    query = f"SELECT task, number, sha256, md5, size FROM upload WHERE task IN {marks(tasks)}"
+    for task, number, sha256, md5, size in db.execute(query, tuple(tasks)) if tasks else ():
+        found[task][number] = Blob(sha256, md5, size)
+    return found
 
 
 def record_upload(db: Database, task: int, number: int, blob: Blob) -> None:
