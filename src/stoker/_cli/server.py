@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import logging
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, dir_flag, dir_option, read_with, say
+from stoker._cli.common import Command, dir_flag, dir_option, log_format_option, read_with, say
 
 if TYPE_CHECKING:
     from stoker._server.main import Greeting
@@ -65,13 +62,19 @@ def _path(text: str) -> str:
 @click.option("--behind-proxy/--not-behind-proxy", default=None, help="Take callers' addresses from X-Forwarded-For.")
 @click.option("--db", metavar="URL", help="A postgresql:// database.  [default: SQLite in --dir]")
 @click.option("--files", metavar="URL", help="An s3:// bucket.  [default: a folder in --dir]")
-@click.option("--json", "as_json", is_flag=True, help="Write the log as JSON lines.")
-def server(folder: Path, db: str | None, files: str | None, no_url_check: bool, as_json: bool, **flags: object) -> None:
+@log_format_option
+@click.option("--json", "as_json", is_flag=True, help="Write the log as JSON lines of time, level and text.")
+def server(
+    folder: Path, db: str | None, files: str | None, no_url_check: bool, log_format: str, as_json: bool, **flags: object
+) -> None:
     """Serve a BOINC project, and create it on first use.
 
     Stock BOINC clients and `stoker client` can attach to it. `stoker submit` gives it work, at any time. Flags are
     remembered, so --dir alone starts it again as it was. An empty --url or --tls-cert forgets the earlier one.
+
+    It also serves a dashboard at /dashboard, Prometheus metrics at /metrics, and a health check at /health.
     """
+    from stoker._cli.server_log import Log
     from stoker._server import main
     from stoker._server.desk.keys import exposed_key
     from stoker._server.settings import recall
@@ -81,15 +84,14 @@ def server(folder: Path, db: str | None, files: str | None, no_url_check: bool, 
     layout.check_free()
     site = Site.open(layout, create=True, db=db, files=files)
     settings = recall(site, {name: value for name, value in flags.items() if value is not None})
-    log = logging.getLogger("stoker")
-    log.addHandler(_Log(as_json))
-    log.setLevel(logging.INFO)
+    handler = Log(as_json, log_format)
+    log = handler.install()
 
     def greet(greeting: Greeting) -> None:
-        if as_json:
-            _say_started(greeting)
-        else:
+        if handler.is_text:
             say("\n".join(_greeting(greeting, settings, folder)))
+        else:
+            log.info("Serving %s at %s", greeting.server.name, greeting.server.url, extra={"facts": _facts(greeting)})
         for warning in filter(None, (*_warnings(greeting, settings), exposed_key(layout, greeting.server.url))):
             log.warning("%s", warning)
 
@@ -99,28 +101,10 @@ def server(folder: Path, db: str | None, files: str | None, no_url_check: bool, 
         sys.exit(130)
 
 
-class _Log(logging.Handler):
-    def __init__(self, as_json: bool) -> None:
-        super().__init__()
-        self._as_json = as_json
-
-    def emit(self, record: logging.LogRecord) -> None:
-        text, level = self.format(record), record.levelname.lower()
-        try:
-            if self._as_json:
-                click.echo(json.dumps({"time": record.created, "level": level, "text": text}))
-            else:
-                when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
-                say(f"{when} {'' if level == 'info' else f'{level.title()}: '}" + text.replace("\n", "\n    "))
-        except OSError:  # a closed pipe or a full disk must not fail a volunteer's request
-            pass
-
-
-def _say_started(greeting: Greeting) -> None:
+def _facts(greeting: Greeting) -> dict[str, object]:
     server = greeting.server
-    line = {"time": time.time(), "level": "info", "text": f"Serving {server.name} at {server.url}"}
     facts = {"url": server.url, "port": server.port, "accounts": server.admission}
-    click.echo(json.dumps(line | facts | {"invitation_code": greeting.invitation_code}))
+    return facts | {"invitation_code": greeting.invitation_code, "dashboard": server.dashboard}
 
 
 def _greeting(greeting: Greeting, settings: Settings, folder: Path) -> list[str]:
@@ -133,9 +117,18 @@ def _greeting(greeting: Greeting, settings: Settings, folder: Path) -> list[str]
     else:
         page = f"{server.url}?invite_code={code}" if code else server.url
         joins = [f"A volunteer gets a KEY at {page} or with:", f"  {joining.create_line(server.url, code)}"]
+    if sys.stdout.isatty():
+        watches = ["Watch it in a browser. This link signs you in, until the server stops:", f"  {server.sign_in_link}"]
+    else:  # a log is kept, and read by others
+        watches = [
+            f"Watch it at {server.dashboard}. This prints a link that signs you in:",
+            f"  stoker dashboard{where}",
+        ]
     return [
         f"Serving {server.name} at {server.url} (listening on {settings.host}, port {server.port}).",
         *(["Only this machine can reach it: see --host and --url."] if settings.is_private(server.url) else []),
+        "",
+        *watches,
         "",
         "Give it work, and collect the outputs:",
         f"  stoker submit BATCH.toml{where}",

@@ -12,7 +12,7 @@ from stoker._cli.server import read_name
 
 @click.group(cls=Group, epilog="stoker token create laptop --dir project")
 def token() -> None:
-    """Make, list and revoke tokens for --url and the HTTP API."""
+    """Make, list and revoke tokens for --url, the HTTP API, the dashboard and the metrics."""
 
 
 @token.command(epilog="export STOKER_TOKEN=$(stoker token create laptop --dir project)")

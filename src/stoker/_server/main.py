@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import secrets
 import signal
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stoker._model.errors import StateError
-from stoker._server import address, presence
+from stoker._server import address, gate, presence
 from stoker._server.engine import Engine
 from stoker._server.settings import Admission, Settings, remember
 from stoker._server.web import Front, answering
@@ -33,6 +34,15 @@ class Server(NamedTuple):
     engine: Engine
     secret: str  # behind the proof of its URL
     work: asyncio.Task[None]  # the engine's; it ends only if it fails
+    dashboard_token: str  # it opens this process's dashboard and metrics, and not the API
+
+    @property
+    def dashboard(self) -> str:
+        return f"{self.url}dashboard/"
+
+    @property
+    def sign_in_link(self) -> str:
+        return f"{self.dashboard}#token={self.dashboard_token}"
 
 
 class Greeting(NamedTuple):
@@ -56,13 +66,15 @@ async def serving(site: Site, settings: Settings) -> AsyncIterator[Server]:
         name = settings.name or first_name
         engine, admission = Engine(store, site, url), settings.admission(url)
         work = await stack.enter_async_context(_meanwhile(engine.run()))
-        front = Front(site, store, engine, url, name, admission, secret, settings.behind_proxy)
+        token, own_urls = secrets.token_urlsafe(24), [url, address.own_url(settings, listener)]
+        front = Front(site, store, engine, url, name, admission, secret, settings.behind_proxy, own_urls, token)
         await stack.enter_async_context(answering(front, listener, tls))
-        yield Server(url, name, listener.getsockname()[1], admission, store, engine, secret, work)
+        yield Server(url, name, listener.getsockname()[1], admission, store, engine, secret, work, token)
 
 
 def run(site: Site, settings: Settings, check_url: bool, greet: Callable[[Greeting], None]) -> signal.Signals:
     """Serves until a signal comes, and returns that signal."""
+    gate.allow_more_files()
     with presence.alone(site):
         return asyncio.run(_run(site, settings, check_url, greet))
 
@@ -78,6 +90,7 @@ async def _run(site: Site, settings: Settings, check_url: bool, greet: Callable[
         greeting = await server.store.write(lambda db: _settle(site, db, settings, server))
         if site.database_url:
             await stack.enter_async_context(_meanwhile(presence.keep_mark(server.store)))
+        stack.enter_context(presence.leaving_link(site.layout, server.sign_in_link))
         greet(greeting)
         await stack.enter_async_context(_meanwhile(_tally(server)))
         either: list[asyncio.Future[signal.Signals] | asyncio.Future[None]] = [stop, server.work]

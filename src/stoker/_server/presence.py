@@ -4,17 +4,21 @@ On SQLite its one server holds a lock, and a `stoker run` may not be there too. 
 many machines, so each leaves a mark in the database and keeps it fresh.
 """
 
-import asyncio
 import contextlib
-import secrets
+import os
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from stoker._model.errors import InputError, StateError
-from stoker._store import Database, Layout, Site, Store, set_setting
-from stoker._system.files import Lock, is_locked
+from stoker._store import Database, Layout, Site, set_setting
+from stoker._system.files import Lock, is_locked, write_whole
+
+if TYPE_CHECKING:
+    from stoker._store import Store
 
 _FRESH_S = 30
+_LINK = "dashboard.url"
 _MARKS = "FROM setting WHERE name LIKE 'server %'"
 
 
@@ -39,9 +43,11 @@ def alone(site: Site) -> Iterator[None]:
         lock.release()
 
 
-async def keep_mark(store: Store) -> None:
+async def keep_mark(store: "Store") -> None:
     """Until it is cancelled."""
-    mark, stopping = f"server {secrets.token_hex(8)}", False
+    import asyncio  # which `stoker status` can do without
+
+    mark, stopping = f"server {os.urandom(8).hex()}", False
 
     def refresh(db: Database) -> None:
         db.lock("servers")
@@ -65,6 +71,28 @@ async def keep_mark(store: Store) -> None:
 def is_served(layout: Layout, db: Database) -> bool:
     marked = db.execute(f"SELECT 1 {_MARKS} AND value >= ?", (_stamp(-_FRESH_S),)).fetchone()
     return marked is not None or is_locked(layout.server_lock)
+
+
+@contextlib.contextmanager
+def leaving_link(layout: Layout, link: str) -> Iterator[None]:
+    """The link that signs in to this server's dashboard, for the folder's owner."""
+    path = layout.root / _LINK
+    write_whole(path, link.encode(), 0o600, durable=False)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            if path.read_text() == link:  # or else it is that of another server in this folder
+                path.unlink()
+
+
+def dashboard_link(layout: Layout) -> str | None:
+    try:
+        link = (layout.root / _LINK).read_text()
+    except FileNotFoundError:
+        return None
+    with Site.open(layout).connect() as db:
+        return link if is_served(layout, db) else None
 
 
 def _stamp(offset_s: float = 0) -> str:

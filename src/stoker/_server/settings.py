@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from stoker._model.allowance import is_loopback
 from stoker._model.errors import InputError, StateError
-from stoker._server.limits import is_loopback
 from stoker._store import Database, Site, get_setting, set_setting
 from stoker._system.files import write_whole
 

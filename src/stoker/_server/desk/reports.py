@@ -55,6 +55,10 @@ def job_page(db: Database, site: Site, name: str, state: JobState | None, after:
     return r.JobPage([_job(db, site, job, in_place) for job in jobs[:limit]], more)
 
 
+def job(db: Database, site: Site, batch: int, job: int) -> r.Job:
+    return _job(db, site, Project(site.layout, db).job(job), _runs_in_place(db, batch))
+
+
 def _runs_in_place(db: Database, batch: int) -> bool:
     """The outputs of such a batch are what its jobs printed."""
     (spec,) = db.execute("SELECT spec FROM batch WHERE id = ?", (batch,)).fetchone()

@@ -1,4 +1,4 @@
-"""Tokens for the HTTP API. They are random, so a plain digest is enough to keep the database from giving one away."""
+"""Tokens for the API and the dashboard. They are random, so a plain digest keeps the database from giving one away."""
 
 import hashlib
 import hmac

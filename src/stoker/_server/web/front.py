@@ -19,6 +19,8 @@ class Front(NamedTuple):
     admission: Admission
     secret: str
     behind_proxy: bool
+    own_urls: list[str]  # that the dashboard answers under
+    dashboard_token: str
 
     def address(self, request: web.Request) -> str:
         """The caller's. Of X-Forwarded-For only the last entry counts: the caller may have written the others."""

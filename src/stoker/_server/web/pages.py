@@ -10,12 +10,36 @@ from stoker._server.settings import Admission
 from stoker._server.web.account_calls import SHORTEST_PASSWORD, Fields, fields_of
 from stoker._server.web.front import Front
 from stoker._store import accounts
+from stoker._web.pages import HEADERS
 from stoker._wire.accounts import AccountError, password_hash
 
-_STYLE = (
-    "body { font: 1rem/1.5 system-ui, sans-serif; max-width: 46rem; margin: 2rem auto; padding: 0 1rem }\n"
-    "pre { overflow-x: auto; padding: .75rem; background: #8882 } label, input { display: block; margin: .25rem 0 }\n"
-    ":root { color-scheme: light dark } [role=alert] { border-left: .25rem solid #c33; padding-left: .75rem }"
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<!-- <scheduler>{scheduler}</scheduler> -->
+<link rel="boinc_scheduler" href="{scheduler}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{name}</title>
+<link rel="icon" href="static/icon.svg">
+<link rel="stylesheet" href="static/style.css">
+<link rel="stylesheet" href="static/project.css">
+</head>
+<body class="public">
+<header class="top">
+<h1><img src="static/icon.svg" alt="">{name}</h1>
+<div class="tools"><a href="dashboard/">Dashboard</a></div>
+</header>
+<main class="page">
+{content}</main>
+</body>
+</html>
+"""
+_ABOUT = (
+    "<p>This is a BOINC project. You can lend it your computer's spare time: a client fetches its jobs, runs them on"
+    " your processor and graphics cards, and sends the results back. Use BOINC's own client, from"
+    ' <a href="https://boinc.berkeley.edu/download.php">boinc.berkeley.edu</a> or your system\'s packages, or'
+    " <code>stoker client</code> on Linux. The jobs are programs, so join only a project that you trust.</p>\n"
 )
 _WHO = {
     Admission.OPEN: "Anyone may make an account. If you have one, the same form shows its key.",
@@ -36,16 +60,15 @@ class Pages:
         try:
             key = await self._key(self._front.address(request), fields := await fields_of(request))
         except Denied as denied:
-            return self._page(f'<p role="alert">{escape(str(denied))}</p>\n{self._form(fields)}', 400)
+            return self._page(self._form(fields, str(denied)), 400)
         if (account := await self._front.store.read(lambda db: accounts.authenticate(db, key))) is None:
             raise web.HTTPForbidden
-        return self._page(
-            f"<p>Welcome, {escape(account.name)}. Your account key is <code>{key}</code>. Keep it to yourself.</p>\n"
-            "<p>In BOINC Manager, add this project as an existing user. On a command line, type one of these:</p>\n"
-            f"{_lines(joining.attach_lines(self._front.url, key))}"
+        keys = (
+            f"<p>Your account key is <code>{key}</code>. Keep it to yourself.</p>\n"
             "<p>On a machine that others use, give the weak key instead. It can work for your account, but not change"
             f" it: <code>{accounts.weak_key(account.id, key)}</code></p>\n"
         )
+        return self._page(_panel(f"Welcome, {account.name}", keys) + self._attaching("Now attach", [], key))
 
     async def _key(self, address: str, fields: Fields) -> str:
         email, password, name, code = (fields.get(each, "") for each in ("email", "password", "name", "invite_code"))
@@ -56,11 +79,11 @@ class Pages:
             raise Denied(AccountError.BAD_PASSWORD, f"The password needs at least {SHORTEST_PASSWORD} characters.")
         return await self._people.create(address, email, hashed, name, code)
 
-    def _form(self, fields: Fields) -> str:
+    def _form(self, fields: Fields, problem: str = "") -> str:
         url, admission = self._front.url, self._front.admission
         inputs = [
-            _input("E-mail address", "email", fields, 'type="email" required'),
-            _input("Password", "password", {}, 'type="password" required'),
+            _input("E-mail address", "email", fields, 'type="email" autocomplete="email" required'),
+            _input("Password", "password", {}, 'type="password" autocomplete="current-password" required'),
         ]
         if admission is not Admission.CLOSED:
             inputs.append(_input("Your name, for a new account", "name", fields))
@@ -68,25 +91,30 @@ class Pages:
             inputs.append(_input("Invitation code", "invite_code", fields))
         code = "CODE" if admission is Admission.INVITE else None
         create = [] if admission is Admission.CLOSED else [joining.create_line(url, code)]
-        return (
-            f"<p>This is a BOINC project. You can lend it your computer's spare time.</p>\n"
-            f"<h2>1. Get your key</h2>\n<p>{_WHO[admission]}</p>\n"
-            f'<form method="post">\n{"".join(inputs)}<button>Get my key</button>\n</form>\n'
-            f"<h2>2. Attach</h2>\n<p>In BOINC Manager, choose Tools, Add project, and give <code>{escape(url)}</code>"
-            " with your e-mail address and password. On a command line:</p>\n"
-            f"{_lines([*create, *joining.attach_lines(url, 'KEY')])}"
+        alert = f'<p class="banner bad" role="alert">{escape(problem)}</p>\n' if problem else ""
+        form = f'<form method="post">\n{"".join(inputs)}<button class="primary">Get my key</button>\n</form>\n'
+        getting = _panel("1. Get your key", f"<p>{_WHO[admission]}</p>\n{alert}{form}")
+        return _ABOUT + getting + self._attaching("2. Attach", create, "KEY")
+
+    def _attaching(self, title: str, create: list[str], key: str) -> str:
+        to_running, to_new = joining.attach_lines(self._front.url, key)
+        return _panel(
+            title,
+            f"<p>In BOINC Manager, choose Tools, Add project, and give <code>{escape(self._front.url)}</code>."
+            " Then sign in as an existing user, with your e-mail address and password.</p>\n"
+            f"<p>Or, on the command line of a machine where BOINC is running:</p>\n{_lines([*create, to_running])}"
+            f"<p>Or, with stoker:</p>\n{_lines([to_new])}",
         )
 
     def _page(self, content: str, status: int = 200) -> web.Response:
-        name, scheduler = escape(self._front.name), escape(f"{self._front.url}cgi")
-        text = (
-            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-            f'<!-- <scheduler>{scheduler}</scheduler> -->\n<link rel="boinc_scheduler" href="{scheduler}">\n'
-            f'<meta name="viewport" content="width=device-width">\n<title>{name}</title>\n<style>\n{_STYLE}\n</style>\n'
-            f"</head>\n<body>\n<h1>{name}</h1>\n{content}</body>\n</html>\n"
-        )
-        body, headers = text.encode(errors="replace"), {"Cache-Control": "no-store"}
-        return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=headers)
+        text = _PAGE.format(name=escape(self._front.name), scheduler=escape(f"{self._front.url}cgi"), content=content)
+        body = text.encode(errors="replace")
+        return web.Response(body=body, status=status, content_type="text/html", charset="utf-8", headers=HEADERS)
+
+
+def _panel(title: str, body: str) -> str:
+    head = f"<header><h2>{escape(title)}</h2></header>"
+    return f'<section class="panel">\n{head}\n<div class="pad">\n{body}</div>\n</section>\n'
 
 
 def _input(label: str, name: str, fields: Fields, attributes: str = 'type="text"') -> str:
@@ -94,4 +122,4 @@ def _input(label: str, name: str, fields: Fields, attributes: str = 'type="text"
 
 
 def _lines(lines: list[str]) -> str:
-    return "<pre>" + escape("\n".join(lines)) + "</pre>\n"
+    return "".join(f"<pre>{escape(line)}</pre>\n" for line in lines)

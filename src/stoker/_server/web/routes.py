@@ -16,25 +16,24 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stoker._model.errors import StateError
-from stoker._server import address, api
+from stoker._server import address, api, gate
 from stoker._server.accounts import Accounts
+from stoker._server.board.routes import Board
 from stoker._server.web.account_calls import AccountCalls
 from stoker._server.web.downloads import Downloads
 from stoker._server.web.front import Front
 from stoker._server.web.pages import Pages
 from stoker._server.web.scheduler import Scheduler
 from stoker._server.web.uploads import Uploads
+from stoker._web.pages import static
 
 PATIENCE_S = 60.0  # for a request's headers, and for each kilobyte of its body
 _LEAST_BYTES = 1024
-_LARGEST_FORM_BYTES = 1 << 20
+_LARGEST_FORM_BYTES = 256 << 10
 _GRACE_S = 3.0
 _LINGER_S = 3600.0  # a client hears of a refused upload only once it has sent all of it
-_HEADERS = {
-    "Server": "stoker",
-    "X-Content-Type-Options": "nosniff",
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-}
+_HEADERS = {"Server": "stoker", "X-Content-Type-Options": "nosniff"}
+_NOT_A_PAGE = "default-src 'none'; frame-ancestors 'none'"
 
 log = logging.getLogger("stoker.server")
 _unheard = logging.Logger("stoker.http", logging.CRITICAL + 1)  # aiohttp quotes the malformed requests that it logs
@@ -42,7 +41,7 @@ _unheard = logging.Logger("stoker.http", logging.CRITICAL + 1)  # aiohttp quotes
 
 @contextlib.asynccontextmanager
 async def answering(front: Front, listener: socket.socket, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
-    app = web.Application(middlewares=[_guard], client_max_size=_LARGEST_FORM_BYTES)
+    app = web.Application(middlewares=[_guard, gate.pacing(front.address)], client_max_size=_LARGEST_FORM_BYTES)
     app.on_response_prepare.append(_add_headers)
     routes = _routes(front)
     for prefix in dict.fromkeys((urlsplit(front.url).path.rstrip("/"), "")):
@@ -67,18 +66,21 @@ async def answering(front: Front, listener: socket.socket, tls: ssl.SSLContext |
 def _routes(front: Front) -> list[web.RouteDef]:
     accounts = Accounts(front.store, front.admission)
     pages, calls = Pages(front, accounts), AccountCalls(front, accounts)
+    board = Board(front.site, front.store, front.engine, front.dashboard_token)
 
     async def prove(request: web.Request) -> web.Response:
         return web.Response(text=address.proof(front.secret, request.query.get("nonce", "")))
 
     return [
-        web.post("/cgi", Scheduler(front).answer),
+        web.post("/cgi", board.metrics.timed(Scheduler(front).answer)),
         web.post("/file_upload_handler", Uploads(front).answer),
         web.get("/download/{sha256:[0-9a-f]{64}}/{name}", Downloads(front.site.blobs).answer),
         web.get("/", pages.master),
         web.post("/", pages.join),
+        web.get("/static/{name}", static),
         web.get(f"/{address.PROOF_PAGE}", prove),
         *(add(f"/{page}.php", handler) for page, handler in calls.handlers().items() for add in (web.get, web.post)),
+        *board.routes(front.name, front.own_urls),
         *api.routes(front.store, front.site),
     ]
 
@@ -113,3 +115,4 @@ def _watch_pace(request: web.Request, earlier_bytes: int | None) -> None:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+    response.headers.setdefault("Content-Security-Policy", _NOT_A_PAGE)

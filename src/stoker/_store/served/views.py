@@ -1,5 +1,8 @@
 """What there is to tell of served jobs and of hosts. Words from hosts are returned as they came."""
 
+import functools
+from collections.abc import Callable, Iterable
+
 import msgspec
 
 from stoker._model.tasks import Stage, recent_credit
@@ -65,6 +68,15 @@ def why_host(db: Database, host: int) -> list[str] | None:
 
 def why_job(db: Database, job: int) -> list[str]:
     """What an unfinished job waits for, in sentences. None are given for a batch that has never been served."""
+    return why_jobs(db, [job])[job]
+
+
+def why_jobs(db: Database, jobs: Iterable[int]) -> dict[int, list[str]]:
+    not_taken = functools.cache(functools.partial(why_not_taken, db))
+    return {job: _why_job(db, job, not_taken) for job in jobs}
+
+
+def _why_job(db: Database, job: int, not_taken: Callable[[int], list[str]]) -> list[str]:
     row = db.execute(
         "SELECT batch, served_spec = spec, state, wanted, quorum, (SELECT problem FROM chore WHERE job = job.id)"
         " FROM job JOIN batch ON batch.id = batch WHERE job.id = ? AND release IS NOT NULL",
@@ -83,7 +95,7 @@ def why_job(db: Database, job: int) -> list[str]:
     if wanted:
         copies = "1 more copy" if wanted == 1 else f"{wanted} more copies"
         lines.append(f"It needs {quorum} results that agree, and waits for accounts without a copy to take {copies}.")
-    return lines + (_why_not_taken(db, batch) if wanted or state == "waiting" else [])
+    return lines + (not_taken(batch) if wanted or state == "waiting" else [])
 
 
 _TASK_WORDS = {
@@ -94,7 +106,7 @@ _TASK_WORDS = {
 }
 
 
-def _why_not_taken(db: Database, batch: int) -> list[str]:
+def why_not_taken(db: Database, batch: int) -> list[str]:
     rows = db.execute("SELECT id, name, refusals FROM host ORDER BY called_at DESC LIMIT ?", (_HOSTS_ASKED,)).fetchall()
     if not rows:
         return ["No host has called the project yet."]
