@@ -57,8 +57,14 @@ def test_smallest_file_is_one_job(user):
         SAMPLE.replace("\n", "\r"),
         SAMPLE.replace(" = ", "\xa0=\xa0"),
         SAMPLE.replace("min_capability", "Min-Capability").replace("[jobs]", "[JOBS]"),
+        SAMPLE.replace("0.5", "0,5"),
+        SAMPLE.replace("0.5", ".5")
+        .replace('"6G"', "6 GiB # or more")
+        .replace('"90m"', "1h 30min")
+        .replace('"2h"', "2h"),
+        SAMPLE.replace("\n[jobs]", "\n\ufeff[jobs]") + "\x1a",
     ],
-    ids=["bom", "utf-16", "cp1252", "crlf", "cr", "no-break-space", "case"],
+    ids=["bom", "utf-16", "cp1252", "crlf", "cr", "no-break-space", "case", "comma", "bare", "joined"],
 )
 def test_however_it_was_saved(user, saved):
     assert user.toml(saved) == user.toml(SAMPLE)
@@ -66,7 +72,7 @@ def test_however_it_was_saved(user, saved):
 
 def test_values_stay_as_typed(user):
     bare = ["1e-3", "1.50", "1e+3", "0x1F", "+5", "-0", "-0.5", "1_000", "0.000_1", "true", "inf", "2024-01-02"]
-    bare += ["2024-01-02T03:04:05Z", "2024-01-02 03:04:05+01:00", "10:30:00.5"]
+    bare += ["2024-01-02T03:04:05Z", "2024-01-02 03:04:05+01:00", "10:30:00.5", "007", "00", ".5", "True", "01.50"]
     read = user.batch('["echo", "{x}"]', f"grid.x = [{', '.join(bare)}, '007', \"a\xa0+5\", '1..2'] # it's +5")
     assert [job["x"] for job in read.parameters] == [*bare, "007", "a\xa0+5", "1..2"]
 
@@ -107,7 +113,7 @@ def test_no_gpus_picks_the_cpu_variant_for_the_same_jobs(user):
         ("--cpu", ">out", "b.toml:13: command: no shell reads it, so `>` has no effect"),
         ("--cpu", "$HOME", "b.toml:13: command: no shell reads it, so `$HOME` has no effect"),
         ("[0.1, 1e-3]", "[]", "b.toml:18: lr: `lr` has no values"),
-        ("[0.1, 1e-3]", "[[1, 2]]", "b.toml:18: lr: write a single text or number here"),
+        ("[0.1, 1e-3]", "[[1, 2]]", "b.toml:18: lr: a list or a table will not do; write a single text or number here"),
         ("1..2", "0.1..0.5", "b.toml:18: seed: `0.1..0.5` is not a range of whole numbers"),
         ("[jobs]", "[[jobs]]\n[[jobs]]", "b.toml:17: jobs: a batch has only one"),
         ("[jobs]", "[jobs]\ntable = ''", "b.toml:18: table: `` is not a file"),
@@ -123,8 +129,9 @@ def test_refusal_names_line_key_and_mend(user, old, new, message):
 @pytest.mark.parametrize(
     ("line", "mend"),
     [
-        ("vram = 6G", 'Text goes in double quotes, as in vram = "6G"'),
-        ("gpus = 0,5", "Write a decimal point, not a comma"),
+        ("name = big", 'Text goes in double quotes, as in name = "sweep"'),
+        ("lr = 0,5", "Write a decimal point, not a comma"),
+        ("lr = [0,05]", "Write a decimal point, not a comma"),
         ("vram = \u201c6G\u201d", "Replace the typographic character U+201C"),
         ('name = "data\\x.csv"', "Write / between folders"),
         ("command = 'again'", "Give each key once"),
@@ -151,6 +158,6 @@ def test_missing_program_is_a_warning_while_another_variant_can_start(user):
 
 def test_doubtful_grid_is_run_with_a_warning(user):
     assert user.batch('["echo", "{a}", "${b}"]', 'grid = { a = "1,2", b = 3 }').warnings == (
-        "b.toml:5: a: `1,2` is one value. For several, write a list in [ ]",
-        "b.toml:5: b: no command holds {b}, so its values make no difference to the jobs",
+        "b.toml:5: a: `1,2` is one value, so it makes one job. For several, write a list in [ ]",
+        "b.toml:5: b: no command holds {b}, so its values make no difference to the jobs. Use it, or remove it",
     )

@@ -97,7 +97,9 @@ def test_batch_is_named_after_its_script_and_warns_of_an_unused_parameter(user):
     user.write("train.sh")
     read = user.each(["x=1,2"], "sh train.sh $x")
     assert read.batch.name == "train"
-    assert read.warnings == ("--each: no command holds {x}, so its values make no difference to the jobs",)
+    assert read.warnings == (
+        "--each: no command holds {x}, so its values make no difference to the jobs. Use it, or remove it",
+    )
 
 
 def test_text_that_the_locale_cannot_pass_to_a_program(user, monkeypatch):

@@ -41,7 +41,9 @@ def test_input_that_is_not_listed_gets_a_warning(user):
     user.write("in.csv")
     user.write("out.csv")
     read = user.batch('["cp", "in.csv", "out.csv"]', top='outputs = ["out.csv"]')
-    assert read.warnings == ("b.toml:3: command: if the job reads `in.csv`, list it in files",)
+    assert read.warnings == (
+        "b.toml:3: command: `in.csv` is not in files, so no job will find it. If a job reads it, list it there",
+    )
 
 
 def test_each_file(user):

@@ -79,7 +79,7 @@ def test_missing_table(user):
 
 def test_title_that_looks_like_a_row_is_reported(user):
     assert table(user, "a,1\n" + PLAIN).warnings == (
-        "p.csv:2: this row is taken for the header, and all above it for a title",
+        "p.csv:2: this row is taken for the header, so all above it is a title and makes no job. If not, move it up",
     )
 
 

@@ -9,6 +9,7 @@ from stoker._batch.plan_classes import as_toml, imported_plan_classes, read_plan
 from stoker._batch.plan_classes_stock import BUILT_IN
 from stoker._batch.plan_classes_xml import read_spec
 from stoker._batch.toml import Table
+from stoker._input.problems import Problems
 from stoker._model.blobs import Blob, Function
 from stoker._model.errors import InputError
 from stoker._model.plans import PlanClass
@@ -20,9 +21,11 @@ MIB = 1 << 20
 def read(tmp_path):
     def read(text, above=""):
         (path := tmp_path / "b.toml").write_text(f"{above}[[variant]]\n{text}")
-        top = Table.read(path)
-        imported, _ = imported_plan_classes(top)
-        return read_plan_class(top.tables("variant")[-1], imported, lambda name: Function(name, Blob("", "", 0)))
+        top = Table.read(path, problems := Problems())
+        imported = imported_plan_classes(top)
+        plan = read_plan_class(top.tables("variant")[-1], imported, lambda name: Function(name, Blob("", "", 0)))
+        problems.refuse()
+        return plan
 
     return read
 
@@ -125,10 +128,10 @@ def test_packed_numbers_are_unpacked_and_the_class_reads_back_from_toml(spec, re
 def test_nothing_in_a_spec_is_dropped_in_silence(spec):
     _, warnings = spec("<name>a</name>\n<user_id>3</user_id>\n<min_ncpu>2</min_ncpu>\n<cuda/><opencl/>\nwords")
     assert [warning.partition("spec.xml:")[2] for warning in warnings] == [
-        "4: <user_id> has no effect: stoker does not act on it",
+        "4: <user_id> has no effect: stoker does not act on it. Only a stock server needs it",
         "5: <min_ncpu> has no effect: it is unknown; did you mean <min_ncpus>?",
-        "6: <opencl> takes the place of an earlier tag in this class",
-        "7: the text `words` has no effect",
+        "6: <opencl> takes the place of an earlier tag in this class, so that one has no effect. Remove one",
+        "7: the text `words` has no effect. Put it in a tag, or in <!-- and -->",
     ]
 
 

@@ -103,7 +103,7 @@ def test_a_problem_names_the_file_line_effect_and_mend(options, tmp_path):
         ),
         (tags(run_on_batteries=1), "It belongs in global_prefs_override.xml, in <global_preferences>"),
         (tags(devise_num=1), "Did you mean <device_num>, in <"),
-        (tags(qqq=[1, 2]), "2: <qqq> is not known in <options>, so it has no effect. Remove it"),
+        (tags(qqq=1), "2: <qqq> is not known in <options>, so it has no effect. Remove it"),
         ("<no_gpus/>\n\nncpus = 4", "4: `ncpus = 4` is not in a tag"),
         (tags(ncpus=[4, 8]), "2: <ncpus> has no effect, as line 3 sets it again"),
     ],

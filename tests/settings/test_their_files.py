@@ -12,8 +12,8 @@ CC_CONFIG = {
         {**REMOTE, "process_priority": 2, "process_priority_special": 5, "start_delay": 30},
         [11, 12, 13, 14, 15],
     ),
-    "fork-broken-comment": ({}, [1, 5, 6, 11]),
-    "fork-options-multi-gpu": (REMOTE, [3, 5, 6, 7, 8, 13, 14, 15, 16]),
+    "fork-broken-comment": ({}, [1, 5, 6, 11, 18, 25, 32, 39]),
+    "fork-options-multi-gpu": (REMOTE, [3, 5, 6, 7, 8, 13, 14, 15, *range(16, 45, 4)]),
     "milkyway-refill-fork": (REMOTE, [3, 8, 13, 14, 15]),
     "minimal": ({}, [3]),
     "misplaced-options": ({**REMOTE, "abort_jobs_on_exit": True}, [2, 11, 12]),
@@ -57,7 +57,7 @@ APP_INFO = {
     ),
     "einstein-brp4g-linux": ([("einsteinbinary_BRP4G", 11, 3, None)], []),
     "einstein-debian-placeholder": ([], [-11]),
-    "latin-invented-tags": ([], [2, 4, 5, 6, 7]),
+    "latin-invented-tags": ([], [2, 4, 5, 6, 7, 10]),
     "padls-search": ([("tot5", 599, 1, None)], []),
     "radioactive-sensor": ([("radac", 170, 2, None)], []),
 }
@@ -84,7 +84,7 @@ PREFS = {
         {**NO_PROMPT, "suspend_cpu_usage": 10, "work_buf_additional_days": 0, "max_ncpus_pct": 100}
         | {"disk_max_used_gb": 100, "disk_max_used_pct": 100, "ram_max_used_busy_pct": 90}
         | {"days": [Day(day_of_week=0, end_hour=24, net_end_hour=6), Day(day_of_week=6, end_hour=24)]},
-        [30],
+        [30, 36, 37],
     ),
     "global_prefs_override/container-placeholders": ({}, [-12, -23, -34]),
     "global_prefs_override/desktop-full": (

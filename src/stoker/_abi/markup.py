@@ -32,6 +32,7 @@ _ESCAPE = re.compile(rb"&(?:(lt|gt|amp|quot|apos)|#(\d{1,7})|#x([0-9a-fA-F]{1,6}
 _NAMED = {b"lt": b"<", b"gt": b">", b"amp": b"&", b"quot": b'"', b"apos": b"'"}
 _ATTRIBUTE = re.compile(r"""\s([\w.:-]+)\s*=\s*(["'])(.*?)\2""")
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_SPECIAL = re.compile("[&<>\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": "&#10;", "\r": "&#13;"})
 
 
@@ -263,7 +264,7 @@ def writable(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    return writable(text).translate(_ESCAPES)
+    return writable(text).translate(_ESCAPES) if _SPECIAL.search(text) else text
 
 
 def leaf(tag: str, value: str | float | bool | None) -> str:

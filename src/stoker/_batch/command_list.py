@@ -4,51 +4,53 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from stoker._input.text import read_text
-from stoker._model.errors import InputError
+from stoker._batch.sweep import MOST_JOBS
+from stoker._input.problems import Problems, refusal
+from stoker._input.text import LARGEST_LIST_BYTES, read_text
 
-_LONGEST_BYTES = 128 << 10  # of one argument, on Linux
-_QUOTED_OR_NO_BREAK = re.compile(r"""(\\.|'[^']*'|"(?:\\.|[^"\\])*")|\xa0""", re.DOTALL)
+LONGEST_BYTES = 128 << 10  # of one argument, on Linux
+_QUOTED_OR_NO_BREAK = re.compile(r"""(\\.|'[^']*'|"(?:\\.|[^"\\]++)*+"?)|[\xa0\u202f]""", re.DOTALL)
 _SETTING = re.compile(r"(?:(?:cd|export|set|ulimit|umask|module|conda activate) [^;&|>\n]*|\w+=[^\s;&|>(`]*)\Z")
 
 
-def read_commands(path: Path, warnings: list[str]) -> list[tuple[int, str]]:
-    """Each command with its first line."""
-    source = "standard input" if str(path) == "-" else str(path)
+def read_commands(path: Path, problems: Problems) -> list[tuple[int, str]]:
+    """Each command with its first line. Raises InputError if none can be read."""
+    source = Path("standard input") if str(path) == "-" else path
     if path.suffix.lower() == ".toml":
-        raise InputError(f"{source}: --from takes a list of shell commands. For a batch file, leave out --from")
-    commands = list(_commands(read_text(path), source))
-    if not commands:
-        raise InputError(f"{source}: there are no commands in it. Write one shell command a line")
+        raise refusal(source, 0, "--from takes a list of shell commands. For a batch file, leave out --from")
+    commands = list(_commands(read_text(path, LARGEST_LIST_BYTES, patient=True), source, problems))
+    if not commands and not problems.errors:
+        raise refusal(source, 0, "there are no commands in it. Write one shell command a line")
+    if len(commands) > MOST_JOBS:
+        raise refusal(source, 0, f"it has {len(commands):,} commands, and a batch holds up to {MOST_JOBS:,}. Split it")
     for number, command in commands:
-        if len(command) * 4 >= _LONGEST_BYTES and len(command.encode()) >= _LONGEST_BYTES:
-            raise InputError(f"{source}:{number}: the command is 128 KiB or longer. Put it into a script")
-    for number, command in commands:
-        if _SETTING.match(command):
-            warnings.append(
-                f"{source}:{number}: `{command}` has no effect on the other lines, since each runs in a shell of its"
-                " own. Put it at the start of each, followed by &&"
-            )
-            break
+        if len(command) * 4 >= LONGEST_BYTES and len(command.encode()) >= LONGEST_BYTES:
+            problems.error(source, number, "the command is 128 KiB or longer. Put it into a script")
+        elif _SETTING.match(command):
+            words = "has no effect on the other lines, since each runs in a shell of its own"
+            problems.warn(source, number, f"`{command}` {words}. Put it at the start of each, followed by &&")
     return commands
 
 
-def _commands(text: str, source: str) -> Iterator[tuple[int, str]]:
+def with_plain_spaces(command: str) -> str:
+    """A no-break space comes from copying a web page, and to a shell it would join two words. In quotes it stays."""
+    return _QUOTED_OR_NO_BREAK.sub(lambda match: match[1] or " ", command)
+
+
+def _commands(text: str, source: Path, problems: Problems) -> Iterator[tuple[int, str]]:
     """A line that ends in a backslash goes on in the next, as in a shell."""
-    begun, first = "", 0
+    begun: list[str] = []
     for number, line in enumerate(text.rstrip().split("\n"), 1):
-        if begun:
-            command = begun + line.rstrip()
-        else:
-            command, first = line.strip(), number
-            if not command or command[0] == "#":
-                continue
-        if command[-1] == "\\" and (len(command) - len(command.rstrip("\\"))) % 2:
-            begun = command + "\n"
+        command = line.rstrip() if begun else line.strip()
+        if not begun and (not command or command[0] == "#"):
             continue
-        if "\xa0" in command:  # as copied from a web page; to a shell it would join two words
-            command = _QUOTED_OR_NO_BREAK.sub(lambda match: match[1] or " ", command)
-        begun = ""
-        yield first, command
+        if command[-1:] == "\\" and (len(command) - len(command.rstrip("\\"))) % 2:
+            begun.append(command)
+            continue
+        first = number - len(begun)
+        if begun:
+            command, begun = "\n".join([*begun, command]), []
+        yield first, command if command.isascii() else with_plain_spaces(command)
     if begun:
-        raise InputError(f"{source}:{first}: the command ends in a backslash, but no line follows. Remove it")
+        words = "the command ends in a backslash, but no line follows. Remove it"
+        problems.error(source, number + 1 - len(begun), words)

@@ -13,6 +13,7 @@ from stoker._batch.needs import Needs
 from stoker._batch.plan import Draft, Plan
 from stoker._batch.programs import why_unrunnable
 from stoker._batch.scripts import Scripts, any_script_name, named_by
+from stoker._input.problems import Problems
 from stoker._model.batch import Program
 from stoker._model.errors import InputError
 from stoker._model.template import fill
@@ -21,8 +22,8 @@ from stoker._wording.text import listing
 
 def from_lines(path: Path, flags: Needs) -> Plan:
     program = _program((), flags)
-    warnings: list[str] = []
-    lines = read_commands(path, warnings)
+    lines = read_commands(path, problems := Problems())
+    problems.refuse()
     scripts = Scripts(Path.cwd())
     return Plan(
         name="stdin" if str(path) == "-" else batch_name(path.stem),
@@ -31,7 +32,7 @@ def from_lines(path: Path, flags: Needs) -> Plan:
         drafts=(Draft(f"line-{number}", {}, line, scripts.in_line(line)) for number, line in lines),
         base=Path.cwd(),
         in_place=True,
-        warnings=tuple(warnings),
+        warnings=tuple(map(str, problems.warnings)),
     )
 
 
@@ -79,10 +80,13 @@ def from_command(each: Sequence[str], command: Sequence[str], flags: Needs) -> P
 
 
 def _grid(each: Sequence[str], command: Sequence[str]) -> tuple[list[sweep.Axis], Iterator[Draft], list[str]]:
-    axes, used = [_axis(text) for text in each], placeholders.names_in(command)
+    given, used = [_values(text) for text in each], placeholders.names_in(command)
     try:
+        sweep.check_counts([sum(map(len, parts)) for _, parts in given])
+        axes = [sweep.parameter(name, [value for part in parts for value in part]) for name, parts in given]
         drafts = sweep.combine(axes)
-        placeholders.check_command(command, axes)
+        if problem := next(placeholders.command_problems(command, axes), None):
+            raise ValueError(problem)
     except ValueError as error:
         raise InputError(f"--each: {error}" if each else str(error)) from None
     return axes, drafts, [f"--each: {why}" for axis in axes if (why := placeholders.why_unused(axis, used))]
@@ -95,7 +99,7 @@ def _program(command: tuple[str, ...], flags: Needs) -> Program:
         raise InputError(str(error)) from None
 
 
-def _axis(text: str) -> sweep.Axis:
+def _values(text: str) -> tuple[str, list[sweep.Values]]:
     name, equals, listed = text.partition("=")
     try:
         if not equals:
@@ -103,7 +107,7 @@ def _axis(text: str) -> sweep.Axis:
         items = [item.replace("\\,", ",") for item in re.split(r"(?<!\\),", listed)] if listed else []
         if "" in items:
             raise ValueError("one of the values is empty. Remove the spare comma, and any space after a comma")
-        return sweep.parameter(name.strip(), [value for item in items for value in sweep.values(item)])
+        return name.strip(), [sweep.values(item) for item in items]
     except ValueError as error:
         raise InputError(f"--each {text}: {error}") from None
 

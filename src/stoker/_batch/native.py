@@ -20,24 +20,28 @@ _PLATFORMS = (
 )
 
 
-def read_native(variant: Table, program: str, files: Files, warnings: list[str]) -> Native | None:
+def read_native(variant: Table, command: tuple[str, ...], files: Files, must_exist: bool) -> Native | None:
     """`files` is empty, and takes the variant's own. Those in the program's folder go into the top of the task's."""
     if "platform" not in variant.values:
         for key in filter(variant.values.__contains__, ("files", *KEYS)):
             mend = "move it to the top of the file" if key == "files" else "leave it out"
-            raise variant.error(key, f"only a native BOINC app has it here. Give the variant a platform, or {mend}")
+            variant.error(key, f"only a native BOINC app has it here. Give the variant a platform, or {mend}")
         return None
+    program, own = next(iter(command), ""), {}
     path = files.base / os.path.expanduser(program)
-    with variant.blaming("command"):
-        if not os.path.isfile(path):
-            raise ValueError(f"with a platform, the program is sent to hosts, but {no_such_file(program, files.base)}")
-        files.add(program)
-    with variant.blaming("files"):
-        for pattern in variant.texts("files"):
+    if os.path.isfile(path):
+        with variant.blaming("command"):
+            files.add(program)
+    elif program:
+        words = f"with a platform, the program is sent to hosts, but {no_such_file(program, files.base)}"
+        (variant.error if must_exist else variant.warn)("command", words)
+    for pattern in variant.texts("files"):
+        with variant.blaming("files"):
             files.add(pattern)
+    with variant.blaming("files"):
         own = _beside(path, files.sources)
     return Native(
-        _platforms(variant, warnings),
+        _platforms(variant),
         path.name,
         own,
         variant.get("api_version", _api_version),
@@ -55,15 +59,15 @@ def _beside(program: Path, sources: dict[str, Path]) -> dict[str, Path]:
     return own
 
 
-def _platforms(variant: Table, warnings: list[str]) -> tuple[str, ...]:
+def _platforms(variant: Table) -> tuple[str, ...]:
     platforms = tuple(dict.fromkeys(text.strip().lower() for text in variant.texts("platform")))
     for platform in platforms or ("",):
         if not re.fullmatch(r"[\w.+-]{1,63}", platform, re.ASCII) or platform == "anonymous":
-            raise variant.error("platform", f"`{platform}` will not do; write one such as {_PLATFORMS[0]}")
-        if platform not in _PLATFORMS:
+            variant.error("platform", f"`{platform}` will not do; write one such as {_PLATFORMS[0]}")
+        elif platform not in _PLATFORMS:
             near = closest(platform, _PLATFORMS) or next((each for each in _PLATFORMS if platform in each), None)
             words = f"only clients that call themselves `{platform}` will get it, and the usual ones do not"
-            warnings.append(str(variant.error("platform", words + (f"; did you mean `{near}`?" if near else ""))))
+            variant.warn("platform", words + (f"; did you mean `{near}`?" if near else ". Check its spelling"))
     return platforms
 
 

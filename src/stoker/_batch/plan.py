@@ -48,6 +48,7 @@ class Extras:
     where: str = ""  # the start of a message about it
     plan_class: PlanClass | None = None
     native: Native | None = None
+    line: int = 0  # of its plan class, or else of itself
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ The keys of `[variant.plan]` are the fields of PlanClass, with sizes named as a 
 """
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,9 +13,9 @@ from msgspec.structs import replace
 
 from stoker._batch import needs, quantities
 from stoker._batch.plan_classes_stock import BUILT_IN, built_in
-from stoker._batch.plan_classes_values import check, feature, name, pattern, positive
+from stoker._batch.plan_classes_values import contradictions, feature, name, pattern, positive
 from stoker._batch.toml import Table
-from stoker._input.hints import did_you_mean
+from stoker._input.hints import did_you_mean, no_such_file
 from stoker._model.blobs import Function
 from stoker._model.devices import APIS
 from stoker._model.plans import Number, PlanClass
@@ -75,22 +76,31 @@ _FIELDS = {re.sub("(?<!v)ram", "mem", field.removesuffix("_bytes")): field for f
 _BELONGS = dict.fromkeys(("command", "timeout", "plan_class"), "above [variant.plan]")
 
 
-def imported_plan_classes(top: Table) -> tuple[dict[str, PlanClass], list[str]]:
-    """The classes of the file that `plan_classes` names, and warnings about what in it has no effect."""
-    if (path := top.get("plan_classes", str)) is None:
-        return {}, []
-    from stoker._batch.plan_classes_xml import read_spec  # which most batches need not wait for
+def imported_plan_classes(top: Table) -> dict[str, PlanClass] | None:
+    """The classes of the file that `plan_classes` names. None if it has errors."""
+    if (given := top.get("plan_classes", os.path.expanduser)) is None:
+        return {}
+    from stoker._batch.plan_classes_xml import read_classes  # which most batches need not wait for
 
-    return read_spec(top.path.parent / path)
+    errors, classes = len(top.problems.errors), []
+    if not os.path.isfile(path := top.path.parent / given):
+        top.error("plan_classes", no_such_file(given, top.path.parent))
+        return None
+    with top.problems.noting():
+        classes = read_classes(path, top.problems)
+    return {plan.name: plan for _, plan in classes} if errors == len(top.problems.errors) else None
 
 
 def read_plan_class(
-    variant: Table, imported: Mapping[str, PlanClass], function: Callable[[str], Function]
+    variant: Table, imported: Mapping[str, PlanClass] | None, function: Callable[[str], Function]
 ) -> PlanClass | None:
     """What a variant says beyond its needs. `function` finds a module:function, or raises ValueError."""
-    plan = variant.get("plan_class", lambda text: _named(text.strip(), imported))
-    if (table := variant.table("plan")) is None:
-        return plan
+    plan = None if imported is None else variant.get("plan_class", lambda text: _named(text.strip(), imported))
+    table = variant.table("plan")
+    return plan if table is None else read_plan_table(table, plan, function)
+
+
+def read_plan_table(table: Table, named: PlanClass | None, function: Callable[[str], Function]) -> PlanClass:
     table.expect(_FIELDS, _BELONGS)
     values: dict[str, Any] = {}
     for key in table.values:
@@ -98,14 +108,14 @@ def read_plan_class(
         if field in _LISTS:
             with table.blaming(key):
                 values[field] = tuple(map(_READERS[field], table.texts(key)))
-        else:
-            values[field] = table.get(key, function if field == "hook" else _READERS[field])
+        elif (value := table.get(key, function if field == "hook" else _READERS[field])) is not None:
+            values[field] = value
     # A class that is changed is another class, and must not pass under the name of the first.
-    plan = replace(plan or _PLAIN, **{"name": ""} | values)
+    plan = replace(named or _PLAIN, **{"name": ""} | values)
     if values.get("gpus") == 1 and not plan.gpu_type:
-        raise table.error("gpus", "move it above [variant.plan], or name a gpu_type")
-    with variant.blaming("plan"):
-        check(plan)
+        table.error("gpus", "it names no kind of card here; move it above [variant.plan], or name a gpu_type")
+    for problem in contradictions(plan):
+        table.error("plan", problem)
     return plan
 
 

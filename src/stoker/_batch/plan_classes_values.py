@@ -1,8 +1,10 @@
-"""What a plan class's values must be, whichever file they come from. Each function raises ValueError with the mend."""
+"""What a plan class's values must be, whichever file they come from. Each reader raises ValueError with the mend."""
 
 import re
 import warnings
+from collections.abc import Iterator
 
+from stoker._input.amounts import real
 from stoker._model.plans import PlanClass
 
 _LONGEST_PATTERN = 255
@@ -33,7 +35,7 @@ def feature(text: str) -> str:
 
 def positive(text: str) -> float:
     try:
-        amount = float(text)
+        amount = real(text)
     except ValueError:
         amount = 0.0
     if not 1e-6 <= amount <= 1e18:
@@ -59,16 +61,16 @@ def pattern(text: str) -> str:
     return text
 
 
-def check(plan: PlanClass) -> None:
-    """Refuses a class that no host could pass, or whose figures no client could use."""
+def contradictions(plan: PlanClass) -> Iterator[str]:
+    """Why no host could pass the class, or no client use its figures."""
     for most_field in (field for field in plan.__struct_fields__ if field.startswith("max_")):
         least_field = most_field.replace("max_", "min_")
         least, most = getattr(plan, least_field, None), getattr(plan, most_field)
         if least and most and (least[: len(most)] if isinstance(least, tuple) else least) > most:
-            raise ValueError(f"{least_field} is above {most_field}, so no host would get it")
+            yield f"{least_field} is above {most_field}, so no host would get it. Correct one of the two"
     if (plan.cpu_fraction or 0) > 1:
-        raise ValueError("cpu_fraction is a part of 1, such as 0.01")
+        yield "cpu_fraction is a part of 1, such as 0.01"
     if not (plan.gpus or plan.vram_bytes):
-        raise ValueError("gpus = 0 packs a card by memory, so it needs vram too")
+        yield "gpus = 0 packs a card by memory, so it needs vram too"
     if plan.gpus > 1 and plan.gpus % 1:
-        raise ValueError("gpus is a part of one card, such as 0.5, or a whole number of cards")
+        yield "gpus is a part of one card, such as 0.5, or a whole number of cards"

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from stoker._abi.markup import Element, parse
-from stoker._batch.plan_classes_values import check, feature, name, pattern, positive
-from stoker._input.hints import closest
+from stoker._batch.plan_classes_values import contradictions, feature, name, pattern, positive
+from stoker._input.amounts import size
+from stoker._input.hints import closest, flaws_in_words
+from stoker._input.problems import MOST_PROBLEMS, Problems, refusal
 from stoker._input.text import read_text
-from stoker._model.errors import InputError
 from stoker._model.plans import Number, PlanClass
 
 _MIB = 1 << 20
+_LARGEST_BYTES = _MIB
 _LEAST_FRACTION = 1e-6  # in place of 0, which in this one field is a figure
 _GPU_TYPES = {"ati": "amd", "apple": "apple_gpu", "intel_gpu": "intel"}
 _IDLE = (
@@ -26,9 +28,9 @@ _IDLE = (
 
 
 def _whole(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,15}(\.0*)?", text):
+    if not re.fullmatch(r"[0-9]{1,15}(\.0*|,0{1,2})?", text):
         raise ValueError("write a whole number, 0 or more")
-    return int(float(text))
+    return int(float(text.replace(",", ".")))
 
 
 def _parts(*steps: int) -> Callable[[str], Number]:
@@ -56,13 +58,13 @@ def _driver(text: str) -> Number:
 
 
 def _flag(text: str) -> bool:
-    if text not in ("", "1"):
+    if text.lower() not in ("", "1", "true"):
         raise ValueError("write 1 or 0, or an empty tag")
     return True
 
 
 def _megabytes(text: str) -> int:
-    return int(positive(text) * _MIB)
+    return size(text) if text[-1:].isalpha() else int(positive(text) * _MIB)
 
 
 def _one_type(text: str) -> str:
@@ -118,57 +120,88 @@ _TAGS: dict[str, tuple[str, Callable[[str], object]]] = {
 
 
 def read_spec(path: Path) -> tuple[dict[str, PlanClass], list[str]]:
-    """The classes by name, and warnings."""
-    text, warnings = read_text(path), []
-    # The stock server's own sample has this slip, and so have the files that were made from it.
-    slip = re.compile(r"<(\w+)>([ \t]*[0-9.]+[ \t]*)<\1>")
-    for found in slip.finditer(text):
-        line = text.count("\n", 0, found.start()) + 1
-        warnings.append(f"{path}:{line}: the second <{found[1]}> lacks its slash, and is read as the end tag")
-    document = parse(slip.sub(r"<\1>\2</\1>", text), verbatim=())
-    if document.flaws:
-        raise InputError(f"{path}:{document.flaws[0].element.line}: {document.flaws[0].problem}")
-    if [child.tag for child in document.children] != ["plan_classes"]:
-        raise InputError(f"{path}:1: this is not a plan_class_spec.xml, which is one <plan_classes> element")
-    classes: dict[str, PlanClass] = {}
-    for element in document.children[0].children:
-        if element.tag != "plan_class":
-            raise InputError(f"{path}:{element.line}: <{element.tag}> stands outside any <plan_class>")
-        plan = _read_class(path, element, warnings)
-        if classes.setdefault(plan.name, plan) is not plan:
-            raise InputError(f"{path}:{element.line}: another class is called `{plan.name}`. Give each its own name")
-    for parent in (document, document.children[0], *document.children[0].children):
-        warnings += [f"{path}:{line}: the text `{stray[:40]}` has no effect" for line, stray in parent.strays()]
-    return classes, warnings
+    """The classes by name, and warnings. Raises InputError."""
+    classes = read_classes(path, problems := Problems())
+    problems.refuse()
+    return {plan.name: plan for _, plan in classes}, list(map(str, problems))
 
 
-def _read_class(path: Path, element: Element, warnings: list[str]) -> PlanClass:
+def read_classes(path: Path, problems: Problems) -> list[tuple[int, PlanClass]]:
+    """Those that can be read, each with its line."""
+    document = parse(_mended(path, read_text(path, _LARGEST_BYTES), problems), verbatim=(), any_case=True)
+    for line, words in flaws_in_words(document.flaws):
+        problems.error(path, line, words)
+    roots = document.all("plan_classes")
+    if not roots and not document.excess:
+        raise refusal(path, 1, "this is not a plan_class_spec.xml, which is one <plan_classes> element. Add that tag")
+    beside = [each for each in document.children if each.tag != "plan_classes"]
+    inside = [each for root in roots for each in root.children] + (beside if document.flaws else [])
+    elements = [each for each in inside if each.tag == "plan_class" and each.closed]
+    if not document.flaws:  # or else they may only seem astray
+        _warn_of_strays(path, [document, *roots, *elements], beside, inside, problems)
+    classes: dict[str, tuple[int, PlanClass]] = {}
+    for element in elements:
+        if problems.full or (plan := _read_class(path, element, problems)) is None:
+            continue
+        if classes.setdefault(plan.name, (element.line, plan))[1] is not plan:
+            problems.error(path, element.line, f"another class is called `{plan.name}`. Give each its own name")
+    return list(classes.values())
+
+
+def _mended(path: Path, text: str, problems: Problems) -> str:
+    """The stock server's own sample has this slip, and so have the files that were made from it."""
+    line, counted = 1, 0
+    for found in (slip := re.compile(r"<(\w+)>([ \t]*[0-9.]+[ \t]*)<\1>")).finditer(text):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        words = "lacks its slash, so the stock server ignores the value, though stoker reads it"
+        problems.warn(path, line, f"the second <{found[1]}> {words}. Write </{found[1]}>")
+    return slip.sub(r"<\1>\2</\1>", text)
+
+
+def _warn_of_strays(
+    path: Path, parents: list[Element], beside: list[Element], inside: list[Element], problems: Problems
+) -> None:
+    for each in beside:
+        problems.warn(path, each.line, f"<{each.tag}> stands outside <plan_classes>, so it has no effect. Move it in")
+    for each in (each for each in inside if each.tag != "plan_class"):
+        mend = "Did you mean <plan_class>?" if each.children else "Move it into one"
+        problems.warn(path, each.line, f"<{each.tag}> stands outside any <plan_class>, so it has no effect. {mend}")
+    for line, stray in (stray for parent in parents for stray in parent.strays()):
+        problems.warn(path, line, f"the text `{stray[:40]}` has no effect. Put it in a tag, or in <!-- and -->")
+
+
+def _read_class(path: Path, element: Element, problems: Problems) -> PlanClass | None:
     values: dict[str, Any] = {}
-    for child in element.children:
-        where = f"{path}:{child.line}: <{child.tag}>"
+    for child in filter(lambda child: child.closed, element.children):
         if child.tag not in _TAGS:
-            near = closest(child.tag, _TAGS)
-            why = "stoker does not act on it" if child.tag in _IDLE else f"it is unknown; did you mean <{near}>?"
-            warnings.append(f"{where} has no effect: {why if near or child.tag in _IDLE else 'it is unknown'}")
+            if len(problems.warnings) <= MOST_PROBLEMS:  # looking for a likeness is slow
+                problems.warn(path, child.line, f"<{child.tag[:60]}> has no effect: {_why_idle(child.tag)}")
             continue
         field, read = _TAGS[child.tag]
-        if read is not pattern and re.fullmatch(r"0+(\.0*)?", child.text):
+        if read not in (pattern, name) and re.fullmatch(r"0+([.,]0*)?|(?i:false)", child.text):
             if field == "cpu_fraction":
                 values[field] = _LEAST_FRACTION
             continue
         try:
             value = read(child.text)
         except ValueError as error:
-            raise InputError(f"{where}: `{child.text[:40]}` will not do; {error}") from None
+            problems.error(path, child.line, f"<{child.tag}>: `{child.text[:40]}` will not do; {error}")
+            continue
         if field in ("cpu_features", "bad_virtualbox"):
             value = (*values.get(field, ()), value)
         elif field in values:
-            warnings.append(f"{where} takes the place of an earlier tag in this class")
+            words = "takes the place of an earlier tag in this class, so that one has no effect. Remove one"
+            problems.warn(path, child.line, f"<{child.tag}> {words}")
         values[field] = child.tag if field == "api" else value
-    try:
-        if not values.get("name"):
-            raise ValueError("it has no <name>")
-        check(plan := PlanClass(**values))
-    except ValueError as error:
-        raise InputError(f"{path}:{element.line}: <plan_class>: {error}") from None
-    return plan
+    plan = PlanClass(**values)
+    unnamed = ["it has no <name>. Add one"] * (element.find("name") is None)
+    for problem in (*unnamed, *contradictions(plan)):
+        problems.error(path, element.line, f"<plan_class>: {problem}")
+    return plan if plan.name else None
+
+
+def _why_idle(tag: str) -> str:
+    if tag in _IDLE:
+        return "stoker does not act on it. Only a stock server needs it"
+    near = closest(tag, _TAGS)
+    return f"it is unknown; did you mean <{near}>?" if near else "it is unknown. Remove it"

@@ -12,7 +12,9 @@ from typing import Any
 
 from stoker._batch import quantities
 from stoker._batch.toml import Table
+from stoker._input.amounts import real
 from stoker._input.hints import closest, no_such_file
+from stoker._input.text import LARGEST_BYTES
 from stoker._model.release import Blob, Function, Policy, Tolerance
 
 MOST_COPIES = 100
@@ -42,12 +44,16 @@ class Functions:
         if not os.path.isfile(path):
             raise ValueError(no_such_file(os.path.expanduser(file), self._base))
         try:
+            if path.stat().st_size > LARGEST_BYTES:
+                raise ValueError(f"{file} is larger than {LARGEST_BYTES >> 20} MiB. Keep data out of it")
             code = path.read_bytes()
             symbols = symtable.symtable(importlib.util.decode_source(code), file, "exec").get_symbols()
         except OSError as error:
             raise ValueError(f"{file}: {error.strerror}") from None
         except SyntaxError as error:
             raise ValueError(f"{file}:{error.lineno or 1}: this is not valid Python: {error.msg}") from None
+        except (RecursionError, MemoryError):
+            raise ValueError(f"{file} is nested too deeply for Python. Simplify it") from None
         defined = [symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()]
         if name not in defined:
             near = closest(name, defined)
@@ -72,7 +78,7 @@ def _above_zero(read: Callable[[str], float]) -> Callable[[str], float]:
 
 def _margin(text: str) -> float:
     try:
-        margin = float(text)
+        margin = real(text)
     except ValueError:
         margin = math.nan
     if not 0 <= margin < math.inf:
@@ -98,16 +104,16 @@ def read_policy(top: Table, functions: Functions) -> Policy:
     stated |= {key: top.get(key, functions.find) for key in _FUNCTIONS if key in top.values}
     if "tolerance" in top.values:
         if "compare" in stated:
-            raise top.error("tolerance", "`compare` also says whether two results agree. Keep one of the two")
+            top.error("tolerance", "`compare` also says whether two results agree. Keep one of the two")
         stated["compare"] = _tolerance(top)
-    return Policy(**stated)
+    return Policy(**{field: value for field, value in stated.items() if value is not None})
 
 
-def idle_keys(top: Table, policy: Policy) -> list[str]:
-    """Warnings."""
+def warn_of_idle_keys(top: Table, policy: Policy) -> None:
     stated = ["adaptive"] * policy.adaptive + [key for key in ("tolerance", "compare") if key in top.values]
     why = "it has no effect while quorum is 1, since no job runs twice. Add quorum = 2"
-    return [str(top.error(key, why)) for key in stated if policy.quorum == 1]
+    for key in stated if policy.quorum == 1 else ():
+        top.warn(key, why)
 
 
 def _tolerance(top: Table) -> Tolerance:

@@ -4,6 +4,7 @@ A batch is served either as native apps or through the launcher, since the outpu
 some variants are native, those are served, and the others are for a run.
 """
 
+import enum
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from stoker._batch import plan_classes
 from stoker._batch.files import Files
 from stoker._batch.native import read_native
 from stoker._batch.plan import Extras
-from stoker._batch.policy import Functions, idle_keys, read_policy
+from stoker._batch.policy import Functions, read_policy, warn_of_idle_keys
 from stoker._batch.toml import Table
 from stoker._batch.variants import Command
 from stoker._wording.text import listing
@@ -20,23 +21,33 @@ from stoker._wording.text import listing
 _MISSED_IN_A_RUN = ("quorum", "check", "on_accept", *plan_classes.VARIANT_KEYS)
 
 
+class Purpose(enum.Enum):
+    RUN = enum.auto()
+    SERVE = enum.auto()
+    CHECK = enum.auto()  # for either
+
+
 class Serving:
     def __init__(
-        self, top: Table, commands: Mapping[Table, Command], base: Path, own: Collection[Path], served: bool
+        self, top: Table, commands: Mapping[Table, Command], base: Path, own: Collection[Path], purpose: Purpose
     ) -> None:
-        self._top, self._served = top, served
-        self.functions = Functions(base, served)
+        self._top, self._purpose, self._served = top, purpose, purpose is not Purpose.RUN
+        self.functions = Functions(base, self._served)
         self.policy = read_policy(top, self.functions)
-        imported, warnings = plan_classes.imported_plan_classes(top)
+        warned = len(top.problems.warnings)
+        warn_of_idle_keys(top, self.policy)
+        imported = plan_classes.imported_plan_classes(top)
         self.extras = {
             variant: Extras(
-                f"{variant.where('command')}: ",
+                f"{variant.path}:{variant.line_of('command')}: ",
                 plan_classes.read_plan_class(variant, imported, self.functions.find),
-                read_native(variant, command[0], Files(base, own), warnings),
+                read_native(variant, command, Files(base, own), must_exist=purpose is not Purpose.CHECK),
+                variant.line_of("plan") if "plan" in variant.values else variant.line,
             )
             for variant, command in commands.items()
         }
-        self.warnings = [*idle_keys(top, self.policy), *warnings] if served else []
+        if not self._served:
+            del top.problems.warnings[warned:]
 
     @property
     def native_files(self) -> list[Path]:
@@ -53,18 +64,20 @@ class Serving:
         plain = [variant for variant in self.extras if variant not in native]
         if self._served:
             self._check_sent(files)
+            if self._purpose is Purpose.CHECK:
+                return list(self.extras)
             for variant in plain if native else ():
-                self._warn(variant, "command", "it is for `stoker run` only: a batch with native apps serves no other")
+                variant.warn("command", "it is for `stoker run` only: a batch with native apps serves no other")
             return native or plain
         why = "a native BOINC app needs a BOINC client"
-        if not plain:
-            raise native[0].error("platform", f"{why}. Use `stoker submit`, or add a variant without a platform")
+        if native and not plain:
+            native[0].error("platform", f"{why}. Use `stoker submit`, or add a variant without a platform")
         for variant in native[:1]:
-            self._warn(variant, "platform", f"{why}, so `stoker run` skips each variant with a platform")
+            variant.warn("platform", f"{why}, so `stoker run` skips each variant with a platform")
         if missed := [
             f"`{key}`" for key in _MISSED_IN_A_RUN if any(key in each.values for each in (self._top, *plain))
         ]:
-            self.warnings.append(f"{self._top.path}: only a project acts on {listing(missed, 5)}; a run does not")
+            self._top.problems.warn(self._top.path, 0, f"only a project acts on {listing(missed, 5)}; a run does not")
         return plain
 
     def _check_sent(self, files: Files) -> None:
@@ -74,11 +87,8 @@ class Serving:
                 words = (
                     f"`{name}` goes to every host, so volunteers can read the functions that the server runs from it"
                 )
-                self._warn(self._top, "files", words)
+                self._top.warn("files", f"{words}. Leave it out")
         for variant, extras in self.extras.items():
             for name, path in extras.native.files.items() if extras.native else ():
                 with variant.blaming("files"):
                     files.check_beside({name: path})
-
-    def _warn(self, table: Table, key: str, words: str) -> None:
-        self.warnings.append(str(table.error(key, words)))

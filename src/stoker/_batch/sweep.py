@@ -3,12 +3,14 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from stoker._batch.plan import Draft
 
 MOST_JOBS = 5_000_000
+MOST_PARAMETERS = 1000
 
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 
@@ -21,7 +23,24 @@ class Axis:
     unused: tuple[str, ...] = ()  # columns of a table that are not parameters
 
 
-def values(text: str) -> list[str]:
+@dataclass(frozen=True)
+class _Range:
+    """It can be counted before it takes any memory."""
+
+    numbers: range
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return (str(number).zfill(self.width) for number in self.numbers)
+
+
+Values = list[str] | _Range
+
+
+def values(text: str) -> Values:
     """Expand `1..5`, `01..10` or `0..100..10`; any other text is one value. Raises ValueError."""
     if ".." not in text:
         return [text]
@@ -34,26 +53,27 @@ def values(text: str) -> list[str]:
     if step == 0:
         raise ValueError(f"the step of `{text}` is 0. Write 1 or more")
     numbers = range(first, last + 1, step) if first <= last else range(first, last - 1, -step)
-    _check_count(len(numbers))
+    check_counts([len(numbers)])
     width = max((len(end) for end in match.group(1, 2) if re.match(r"-?0[0-9]", end)), default=0)
-    return [str(number).zfill(width) for number in numbers]
+    return _Range(numbers, width)
 
 
-def parameter(name: str, choices: Sequence[str]) -> Axis:
+def parameter(name: str, choices: Values) -> Axis:
     """Raises ValueError."""
     if not name or re.search(r"[{}=]", name):
         raise ValueError(f"`{name}` cannot be the name of a parameter. Use letters, digits and _")
     if not choices:
         raise ValueError(f"`{name}` has no values, so there would be no jobs. Give it at least one")
-    return Axis((name,), list(zip(choices)), [f"{name}={value}" for value in choices])
+    texts = list(choices)
+    return Axis((name,), list(zip(texts)), [f"{name}={value}" for value in texts])
 
 
 def combine(axes: Sequence[Axis]) -> Iterator[Draft]:
     """The last axis varies fastest. Raises ValueError at once, not when the jobs are read."""
-    _check_count(math.prod(len(axis.rows) for axis in axes))
+    check_counts([len(axis.rows) for axis in axes])
     names = names_of(axes)
-    columns = [*names, *(name for axis in axes for name in axis.unused)]
-    if twice := next((name for name in names if columns.count(name) > 1), None):
+    columns = Counter([*names, *(name for axis in axes for name in axis.unused)])
+    if twice := next((name for name in names if columns[name] > 1), None):
         raise ValueError(f"the parameter `{twice}` is given twice. Give all its values in one place")
     labels = map(",".join, itertools.product(*(axis.labels for axis in axes)))
     rows = itertools.product(*(axis.rows for axis in axes))
@@ -75,6 +95,10 @@ def columns_of(axes: Sequence[Axis], names: Collection[str]) -> Iterator[tuple[s
                 yield name, [row[index] for row in axis.rows]
 
 
-def _check_count(count: int) -> None:
-    if count > MOST_JOBS:
-        raise ValueError(f"that makes {count:,} jobs, and a batch holds up to {MOST_JOBS:,}. Split it")
+def check_counts(counts: Sequence[int]) -> None:
+    """Of the values of each axis. Raises ValueError."""
+    if len(counts) > MOST_PARAMETERS:
+        raise ValueError(f"that is {len(counts):,} parameters, and a batch has up to {MOST_PARAMETERS:,}. Use fewer")
+    if (count := math.prod(counts)) > MOST_JOBS:
+        jobs = f"{count:,}" if count < 10**24 else "countless"
+        raise ValueError(f"that makes {jobs} jobs, and a batch holds up to {MOST_JOBS:,}. Split it")

@@ -1,77 +1,102 @@
 """A table of parameters: one job a row."""
 
+import contextlib
 import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from stoker._batch.sweep import Axis
-from stoker._input.text import read_text
-from stoker._model.errors import InputError
+from stoker._input.problems import Problems, Refusal, refusal
+from stoker._input.text import LARGEST_LIST_BYTES, read_text
 
 _DELIMITERS = ",;\t"
 _TITLE_ROWS = 20
+_MOST_COLUMNS, _MOST_CELLS = 16_384, 50_000_000
 
 Row = tuple[int, list[str]]  # its first line, and its cells
 
 
-def read_table(path: Path, wanted: Collection[str], warnings: list[str]) -> Axis:
+def read_table(path: Path, wanted: Collection[str] | None, problems: Problems) -> Axis:
     """The header is the first row that names the `wanted` columns, in any letter case. Rows above it are a title.
 
-    Other columns are not parameters, so that a remark in one does not make a finished job new.
+    Other columns are not parameters, so that a remark in one does not make a finished job new. Without `wanted`, the
+    header is known by its looks. Raises InputError if no row can be read.
     """
-    text = read_text(path)
-    spelling = {name.casefold(): name for name in sorted(wanted)}
-    delimiter, title, (line, cells) = _find_header(path, text, spelling)
-    header = [name if name in wanted else spelling.get(name.casefold(), name) for name in cells]
+    text = read_text(path, LARGEST_LIST_BYTES)
+    spelling = {name.casefold(): name for name in sorted(wanted or ())}
+    delimiter, title, (line, cells) = _find_header(path, text, None if wanted is None else spelling)
+    header = [name if name in (wanted or ()) else spelling.get(name.casefold(), name) for name in cells]
     while header and not header[-1]:
         header.pop()
-    names = [name for name in header if name in wanted] or [name for name in header if name]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f"{path}:{line}: two columns are named `{twice}`. Rename one")
+    if len(header) > _MOST_COLUMNS or text.count(delimiter) > _MOST_CELLS:
+        raise refusal(path, line, f"it has more than {_MOST_COLUMNS:,} columns or {_MOST_CELLS:,} cells. Split it")
+    names = Counter([name for name in header if name in (wanted or ())] or [name for name in header if name])
+    for name in (name for name, count in names.items() if count > 1):
+        problems.error(path, line, f"two columns are named `{name}`. Rename one")
     if any(sum(map(bool, above)) >= len(header) for _, above in title):
-        warnings.append(f"{path}:{line}: this row is taken for the header, and all above it for a title")
-    body = itertools.islice(_rows(path, text, delimiter), len(title) + 1, None)
-    columns = _columns(path, body, cells[: len(header)], delimiter)
-    if not columns:
-        raise InputError(f"{path}: there are no jobs in it. It needs a row of names, and then a row for each job")
-    chosen = {name: columns[header.index(name)] for name in names}
+        words = "this row is taken for the header, so all above it is a title and makes no job. If not, move it up"
+        problems.warn(path, line, words)
+    errors, body = len(problems.errors), itertools.islice(_rows(path, text, delimiter), len(title) + 1, None)
+    values = _values(path, body, cells[: len(header)], delimiter, problems)
+    if not values and errors == len(problems.errors):
+        raise refusal(path, 0, "there are no jobs in it. It needs a row of names, and then a row for each job")
+    columns = {name: index for index, name in enumerate(header)}
+    chosen = {name: values[columns[name] :: len(header)] for name in names}
     labels = zip(*([f"{name}={value}" for value in column] for name, column in chosen.items()), strict=True)
     unused = tuple(name for name in header if name and name not in names)
     return Axis(tuple(names), list(zip(*chosen.values(), strict=True)), list(map(",".join, labels)), unused)
 
 
-def _columns(path: Path, rows: Iterator[Row], header: list[str], delimiter: str) -> list[Sequence[str]]:
+def _values(path: Path, rows: Iterator[Row], header: list[str], delimiter: str, problems: Problems) -> list[str]:
+    """Those of the rows that are sound, one row after the other."""
     width = len(header)
     values: list[str] = []
-    for line, cells in rows:
-        if len(cells) != width:
-            if len(cells) < width or any(cells[width:]):
-                quote = f'Put a value that holds "{delimiter}" in double quotes, or name the column'
-                mend = quote if len(cells) > width else "Fill it in, or remove it"
-                raise InputError(f"{path}:{line}: the header has {width} columns, but this row {len(cells)}. {mend}")
-            del cells[width:]
-        if cells == header and width > 1:
-            raise InputError(f"{path}:{line}: this row repeats the header. Remove it")
-        values += cells
-    return [values[index::width] for index in range(width)] if values else []
+    with problems.noting():
+        for line, cells in rows:
+            if len(cells) > width and not any(cells[width:]):
+                del cells[width:]
+            if len(cells) == width and (cells != header or width == 1):
+                values += cells
+                continue
+            quote = f'Put a value that holds "{delimiter}" in double quotes, or name the column'
+            mend = quote if len(cells) > width else "Fill it in, or remove it"
+            uneven = f"the header has {width} columns, but this row {len(cells)}. {mend}"
+            problems.error(path, line, "this row repeats the header. Remove it" if cells == header else uneven)
+            if problems.full:
+                break
+    return values
 
 
-def _find_header(path: Path, text: str, wanted: Collection[str]) -> tuple[str, list[Row], Row]:
+def _find_header(path: Path, text: str, wanted: Collection[str] | None) -> tuple[str, list[Row], Row]:
     """The delimiter, title and row that give the most wanted names; then the first row, and the most columns."""
     choices: dict[tuple[int, int, int], tuple[str, list[Row], Row]] = {}
     for delimiter in _DELIMITERS:
-        above: list[Row] = []
-        try:
-            for line, cells in itertools.islice(_rows(path, text[: 1 << 20], delimiter), _TITLE_ROWS + 1):
-                named = len({cell.casefold() for cell in cells}.intersection(wanted))
-                choices.setdefault((named, -line, len(cells)), (delimiter, above.copy(), (line, cells)))
-                above.append((line, cells))
-        except InputError:
-            continue  # perhaps the wrong delimiter; if not, reading the rows reports it
+        rows: list[Row] = []
+        with contextlib.suppress(Refusal):  # perhaps the wrong delimiter; if not, reading the rows reports it
+            for row in itertools.islice(_rows(path, text[: 1 << 20], delimiter), 3 * _TITLE_ROWS):
+                rows.append(row)
+        widths = Counter(len(cells) for _, cells in rows[1:])
+        for place, (line, cells) in enumerate(rows[: _TITLE_ROWS + 1]):
+            if wanted is not None:
+                fit = len({cell.casefold() for cell in cells}.intersection(wanted))
+            else:
+                fit = _likeness(cells, [above for _, above in rows[:place]], widths) if place + 1 < len(rows) else 0
+            choices.setdefault((fit, -line, len(cells)), (delimiter, rows[:place], (line, cells)))
     return choices[max(choices)] if choices else (",", [], (1, []))
+
+
+def _likeness(cells: list[str], title: list[list[str]], widths: Counter[int]) -> int:
+    """A header holds several words and no number, and is as wide as most rows unless it comes first."""
+    names = list(filter(None, cells))
+    if any(re.fullmatch(r"[-+]?[0-9.,][0-9.,eE+-]*", name) for name in names):
+        return 0
+    if len(names) == 1:
+        return int(len(cells) == 1 and not title and not re.search("[,;\t]", names[0]))
+    return 3 if widths[len(cells)] == max(widths.values()) else 2 * (not title)
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
@@ -86,7 +111,9 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
-        raise InputError(
-            f"{path}:{line}: a value that starts with a double quote does not end with one, or is over 128 KiB long."
-            ' Close it, and write each quote within it twice, as in "a ""b"" c"'
+        raise refusal(
+            path,
+            line,
+            "a value that starts with a double quote does not end with one, or is over 128 KiB long."
+            ' Close it, and write each quote within it twice, as in "a ""b"" c"',
         ) from None

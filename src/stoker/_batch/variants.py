@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from stoker._batch import needs
+from stoker._batch.command_list import LONGEST_BYTES, with_plain_spaces
 from stoker._batch.names import check_name
 from stoker._batch.needs import Needs
 from stoker._batch.programs import why_unrunnable
@@ -14,33 +15,38 @@ from stoker._model.batch import Program
 
 Command = tuple[str, ...]
 
-_QUOTED_OR_OPERATOR = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|([|&;<>`]+|\$[\w{(]\w*\}?)""")
+_QUOTED_OR_OPERATOR = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\]++)*+"?|([|&;<>`]+|\$[\w{(]\w*\}?)""")
 
 
 def read_command(variant: Table) -> Command:
+    """Empty if it cannot be used."""
     words = variant.texts("command")
-    if isinstance(variant.values.get("command"), str):
+    if words and isinstance(variant.values["command"], str):
+        if len(words[0]) >= LONGEST_BYTES:
+            variant.error("command", "it is 128 KiB or longer. Put it into a script")
+            return ()
         if operator := next(filter(None, _QUOTED_OR_OPERATOR.findall(words[0])), None):
-            raise variant.error("command", f'no shell reads it, so `{operator}` has no effect. Use ["sh", "-c", "..."]')
+            variant.error("command", f'no shell reads it, so `{operator}` has no effect. Use ["sh", "-c", "..."]')
+            return ()
         try:
-            words = shlex.split(words[0])
+            words = shlex.split(with_plain_spaces(words[0]))
         except ValueError as error:
-            raise variant.error("command", f"{error}. Write it as a list of words") from None
-    if not words or not words[0]:
-        raise variant.error("command", 'each variant needs one, such as command = ["python3", "train.py"]')
-    return tuple(words)
+            variant.error("command", f"{error}. Write it as a list of words")
+            return ()
+    if words and words[0]:
+        return tuple(words)
+    if variant.whole:
+        variant.error("command", 'each variant needs one. Write it as command = ["python3", "train.py"]')
+    return ()
 
 
-def why_not_here(commands: Mapping[Table, Command], base: Path) -> list[str]:
-    """A variant may be meant for other machines, so it is an error only if none can start here. Returns warnings."""
-    problems = [
-        variant.error("command", problem)
-        for variant, command in commands.items()
-        if (problem := why_unrunnable(command, base))
-    ]
-    if len(problems) == len(commands):
-        raise problems[0]
-    return list(map(str, problems))
+def check_programs(commands: Mapping[Table, Command], base: Path, must_start: bool) -> None:
+    """A variant may be meant for other machines, so it is an error only if one must start here and none can."""
+    absent = {
+        variant: why for variant, command in commands.items() if command and (why := why_unrunnable(command, base))
+    }
+    for variant, why in absent.items():
+        (variant.error if must_start and len(absent) == len(commands) else variant.warn)("command", why)
 
 
 def programs(
@@ -53,7 +59,7 @@ def programs(
     timeout = top.get("timeout", needs.READERS["timeout"])
     stated = [
         {"timeout": timeout}
-        | {key: variant.get(key, read) for key, read in needs.READERS.items() if key in variant.values}
+        | {key: value for key, read in needs.READERS.items() if (value := variant.get(key, read)) is not None}
         for variant in commands
     ]
     kinds = [
@@ -68,7 +74,7 @@ def programs(
         usual = "gpu" if needs.wants_gpu(merged) or variant in on_gpus else "cpu"
         name = variant.get("name", check_name) or (usual if kinds.count(kind) == 1 else f"{usual}-{number}")
         if any(other.variant.id == name for other in chosen.values()):
-            raise variant.error("name", f"another variant is called `{name}`. Give each its own name")
+            variant.error("name", f"another variant is called `{name}`. Give each its own name")
         with variant.blaming("gpus" if needs.wants_gpu(merged) else "cpus"):
             chosen[variant] = Program(needs.variant(name, merged), commands[variant])
     return chosen

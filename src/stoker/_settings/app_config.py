@@ -60,7 +60,7 @@ def _app(sheet: Sheet, given: Block, earlier: AppRule | None) -> AppRule:
         sheet.warn(
             usage.line,
             f"<gpu_versions> of `{rule.name[:40]}` has no <{lacking}> above 0. stoker uses the rest of it, "
-            "but the stock client ignores it all. Add one if you may go back",
+            f"but the stock client ignores it all. Add one, as in <{lacking}>1</{lacking}>",
         )
     uses = [use for each in given.each("gpu") if (use := _card_use(sheet, each))]
     return replace(

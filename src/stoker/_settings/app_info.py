@@ -21,7 +21,10 @@ def read_app_info(path: Path) -> Reading[AppInfo]:
             files[name] = File(**given, status=PRESENT, users_own=True)
             if not os.path.isfile(path.parent / name):
                 effect = "so the tasks that need it cannot start"
-                sheet.warn(given.line, f"`{name}` is not in {path.parent}, {effect}. Put it there, or correct the name")
+                sheet.warn(
+                    given.line,
+                    f"`{name}` is not in {path.parent.absolute()}, {effect}. Put it there, or correct the name",
+                )
     versions: dict[VersionKey, AppVersion] = {}
     for given in sheet.root.each("app_version"):
         if version := _version(sheet, given, apps, files):

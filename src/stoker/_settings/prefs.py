@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import asdict, fields, replace
 
 from stoker._abi.markup import block, leaf, leaves
+from stoker._input.problems import Problem
 from stoker._settings import support
 from stoker._settings.records import IDLE_FORMS, Day, Prefs, Reading
 from stoker._settings.shapes import OVERRIDE, PREFS
@@ -29,6 +30,15 @@ def read_prefs(root: Path, venue: str) -> Reading[Prefs]:
     prefs = _overlaid(prefs, override, override.root)
     warnings = [replace(problem, error=not served.rooted and problem.error) for problem in served.problems]
     return Reading(prefs, (*warnings, *override.problems))
+
+
+def problems_in_prefs(path: Path, kind: str) -> tuple[Problem, ...]:
+    """Those of one of the two files by itself, for every venue."""
+    sheet = Sheet(path, kind)
+    _for_venue(sheet, "")
+    for given in (sheet.root, *sheet.root.each("venue")):
+        _overlaid(Prefs(), sheet, given)
+    return sheet.problems
 
 
 def _for_venue(sheet: Sheet, venue: str) -> Block:

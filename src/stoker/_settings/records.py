@@ -1,26 +1,16 @@
 """What a volunteer's files say. Fields are named as their tags."""
 
-from pathlib import Path
 from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from stoker._input.problems import Problem as Problem
 from stoker._wire.records import App, AppVersion, File
 
 T = TypeVar("T")
 
 IDLE_FORMS = ("cpu_usage_limit", "max_ncpus_pct", "suspend_cpu_usage")  # the preferences that have a niu_ form
-
-
-class Problem(Struct, frozen=True):
-    path: Path
-    line: int
-    text: str  # what is wrong, its effect, and the likely mend
-    error: bool = False  # otherwise a warning
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}: {self.text}"
 
 
 class Reading(Struct, Generic[T], frozen=True):

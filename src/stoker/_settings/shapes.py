@@ -19,7 +19,7 @@ class Many(NamedTuple):
     of: "Leaf | Shape"
 
 
-def _skipped(text: str) -> None:
+def skipped(text: str) -> None:
     """For a tag that BOINC's programs write, and that says nothing to a client."""
 
 
@@ -40,6 +40,13 @@ def _or_zero(read: Leaf) -> Leaf:
 def _unset_by_zero(read: Leaf) -> Leaf:
     """The stock tools write 0 for what is not set."""
     return lambda text: None if v.is_zero(text) else read(text)
+
+
+def _with_units(shape: Shape, **tags_by_unit: str) -> Shape:
+    units = {tag: unit for unit, tags in tags_by_unit.items() for tag in tags.split()}
+    return {
+        tag: v.with_unit(rule, units[tag]) if tag in units and callable(rule) else rule for tag, rule in shape.items()
+    }
 
 
 _CARDS: Shape = {"type": v.words, "device_num": v.card_number, "uuid": v.identity}
@@ -77,10 +84,11 @@ _OPTIONS: Shape = {
         **_plain(Proxy),
         "http_server_port": v.whole(0, 65535),
         "socks_server_port": v.whole(0, 65535),
-        "no_autodetect": _skipped,
-        "socks_version": _skipped,
+        "no_autodetect": skipped,
+        "socks_version": skipped,
     },
 }
+_OPTIONS = _with_units(_OPTIONS, s="frozen_seconds http_transfer_timeout quit_grace_seconds start_delay")
 _LOG_FLAGS: Shape = dict.fromkeys(support.ALWAYS_SO_LOG_FLAGS + support.NOT_ACTED_ON_LOG_FLAGS, v.flag)
 
 _HOURS = dict.fromkeys(("start_hour", "end_hour", "net_start_hour", "net_end_hour"), _or_zero(v.hour))
@@ -93,8 +101,17 @@ _PREFS: Shape = {
     },
     **_HOURS,
     "day_prefs": Many({"day_of_week": v.whole(0, 6), **_HOURS}),
-    **dict.fromkeys(("host_specific", "override_file_present", "preset", "source_scheduler"), _skipped),
+    **dict.fromkeys(("host_specific", "override_file_present", "preset", "source_scheduler"), skipped),
 }
+_PREFS = _with_units(
+    _PREFS,
+    s="disk_interval",
+    min="cpu_scheduling_period_minutes idle_time_to_run suspend_if_no_recent_input",
+    days="daily_xfer_period_days work_buf_additional_days work_buf_min_days",
+    B="max_bytes_sec_down max_bytes_sec_up",
+    MB="daily_xfer_limit_mb",
+    GB="disk_max_used_gb disk_min_free_gb",
+)
 
 _GPU_USAGE = _unset_by_zero(v.number(0.001, 64))
 _CPU_USAGE = v.number(0, 999)
@@ -102,7 +119,7 @@ _APP_CONFIG: Shape = {
     "app": Many(
         {
             "name": v.words,
-            "user_friendly_name": _skipped,
+            "user_friendly_name": skipped,
             "max_concurrent": v.whole(),
             "fraction_done_exact": v.flag,
             "report_results_immediately": v.flag,
@@ -129,7 +146,7 @@ _FILE: Shape = {
     "name": v.file_name,
     "executable": v.flag,
     # People paste these from client_state.xml. The user's own files are never checked, fetched or deleted.
-    **dict.fromkeys(("sticky", "no_delete", "status", "nbytes", "max_nbytes", "md5_cksum"), _skipped),
+    **dict.fromkeys(("sticky", "no_delete", "status", "nbytes", "max_nbytes", "md5_cksum"), skipped),
 }
 _APP_INFO: Shape = {
     "app": Many(
@@ -143,9 +160,9 @@ _APP_INFO: Shape = {
             **dict.fromkeys(("dont_throttle", "is_wrapper", "needs_network"), v.flag),
             "version_num": v.whole(),
             "avg_ncpus": _CPU_USAGE,
-            "max_ncpus": _skipped,
+            "max_ncpus": skipped,
             "flops": v.number(),
-            "gpu_ram": v.number(),
+            "gpu_ram": v.with_unit(v.number(), "B"),
             "file_prefix": v.slot_path,
             "coproc": {"type": v.words, "count": v.number(0, 64)},
             "file_ref": Many(

@@ -11,14 +11,14 @@ from typing import Any
 
 from stoker._abi import markup
 from stoker._abi.markup import Element
-from stoker._input.hints import closest
+from stoker._input.hints import closest, flaws_in_words
+from stoker._input.problems import Problem, Problems
 from stoker._input.text import decode
-from stoker._settings.records import Problem
-from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape
+from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape, skipped
 from stoker._settings.values import Unusable
 
 LARGEST_BYTES = 1 << 20
-MOST_PROBLEMS = 50  # errors, and as many warnings
+MOST_PROBLEMS = 50  # errors, and as many warnings; a client makes a notice of each
 _PADDING = " \t\n\xa0\u200b\ufeff"
 
 
@@ -43,46 +43,45 @@ class Block(dict[str, Any]):
 
 
 class Sheet:
-    def __init__(self, path: Path, kind: str, text: str | None = None) -> None:
-        """An absent file sets nothing."""
+    def __init__(self, path: Path, kind: str, text: str | None = None, *, shape: Shape | None = None) -> None:
+        """An absent file sets nothing. `shape` is for a kind that is not a volunteer's."""
         self.path = path
         self.present = True
-        self._kind = kind
-        self._found: dict[bool, dict[str, Problem]] = {True: {}, False: {}}  # errors and warnings, by their text
+        self._found = Problems(MOST_PROBLEMS)
         self._comparisons_left = 5000
-        self._strangers: set[tuple[str, str]] = set()
+        shape = shape or FILES[kind]
         document = markup.parse(self._load() if text is None else text, verbatim=(), any_case=True)
-        self._broken = bool(document.flaws)
-        for element, problem in document.flaws:
-            self.error(
-                element.line, f"{problem[:100]}, so the file cannot be read as it was meant. {_mend(element, problem)}"
-            )
-        (tag,) = FILES[kind]
-        if document.find(tag) is None and (document.children or any(document.strays())):
+        self.broken = bool(document.flaws or self._found.errors)  # so what it lacks may only seem absent
+        for line, words in flaws_in_words(document.flaws):
+            self.error(line, words)
+        tag, *beside = shape  # tags that may stand at the top too, which makes the root optional
+        self._homes = dict(_homes({tag: shape[tag]}))
+        if not beside and document.find(tag) is None and (document.children or any(document.strays())):
             self.error(1, f"there is no <{tag}>, so nothing is read. Put <{tag}> at the start and </{tag}> at the end")
-            self._broken = True
+            self.broken = True
         top = Block(document)
-        self._fill(top, document.children, FILES[kind])
-        self.root = top.part(tag)
+        top.sound = True
+        self._fill(top, document.children, shape)
         self.rooted = tag in top
-        if self.present and not self.rooted and not self.problems:
+        self.root = top if beside and not self.rooted else top.part(tag)
+        if self.present and not document.children and not self.problems:
             say = self.error if kind == APP_INFO else self.warn  # with no programs, no task could run
             say(1, "the file is empty, so it sets nothing. Fill it in again, or remove it")
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        return tuple(sorted((each for found in self._found.values() for each in found.values()), key=lambda p: p.line))
+        return tuple(self._found)
 
     def closest(self, word: str, known: Collection[str]) -> str | None:
         """Comparing is slow, so a file full of mistakes gets suggestions only for its first ones."""
         self._comparisons_left -= len(known)
-        return closest(word[:100], known) if self._comparisons_left > 0 else None
+        return closest(word[:100], known, 0.72) if self._comparisons_left > 0 else None
 
     def error(self, line: int, text: str) -> None:
-        self._note(Problem(self.path, line, text, error=True), f"{line} {text}")
+        self._found.error(self.path, line, text)
 
     def warn(self, line: int, text: str) -> None:
-        self._note(Problem(self.path, line, text), text)
+        self._found.warn(self.path, line, text)
 
     def complete(self, block: Block, *tags: str) -> bool:
         """Whether it has those tags. It is an error if it does not."""
@@ -90,14 +89,6 @@ class Sheet:
         if lacking and block.sound:
             self.error(block.line, f"<{block.element.tag}> has no <{lacking[0]}>, so it cannot be used. Add one")
         return not lacking
-
-    def _note(self, problem: Problem, key: str) -> None:
-        found = self._found[problem.error]
-        if len(found) < MOST_PROBLEMS:
-            found.setdefault(key, problem)
-        elif key not in found:
-            text = "there are more problems from here on than are listed. Mend those above first"
-            found.setdefault("", Problem(self.path, problem.line, text, problem.error))
 
     def _load(self) -> str:
         try:
@@ -124,6 +115,9 @@ class Sheet:
             inner = rule.of if isinstance(rule, Many) else rule
             value: Any = None
             if isinstance(inner, Mapping):
+                if "=" in child.attributes and child.tag != "venue" and block.element.tag:
+                    words = "takes no attributes, so they have no effect. Write each as a tag inside it"
+                    self.warn(child.line, f"<{child.tag}> {words}")
                 value = block[child.tag] if child.tag in block and not isinstance(rule, Many) else Block(child)
                 value.element = child
                 self._fill(value, inside, inner)
@@ -136,11 +130,14 @@ class Sheet:
                 value = self._value(block, child, inner)
             if value is not None:
                 self._keep(block, child, value, isinstance(rule, Many))
-        for line, text in () if self._broken else block.element.strays():
+        for line, text in () if self.broken else block.element.strays():
             self.warn(line, f"`{text[:40]}` is not in a tag, so it has no effect. Put it in one, or in <!-- and -->")
 
     def _value(self, block: Block, element: Element, read: Leaf) -> object:
         text = element.text.strip(_PADDING)
+        if not text and "=" in element.attributes and read is not skipped:
+            tag = element.tag
+            self.warn(element.line, f"<{tag}> takes no attributes, so they have no effect. Write <{tag}>VALUE</{tag}>")
         try:
             return read(text)
         except Unusable as wanted:
@@ -160,11 +157,10 @@ class Sheet:
 
     def _unknown(self, element: Element, parent: Element, shape: Shape) -> None:
         tag = element.tag[:60]
-        if self._broken or (tag, parent.tag) in self._strangers:  # if broken, it may only seem astray
+        homes = self._homes
+        if self.broken and (tag in homes or not parent.tag):  # it may only seem astray
             return
-        self._strangers.add((tag, parent.tag))
-        homes = _HOMES[self._kind]
-        other = next((kind for kind in FILES if tag in _HOMES[kind]), None)
+        other = next((kind for kind in FILES if tag in _HOMES[kind]), None) if homes in _HOMES.values() else None
         place = f"in <{parent.tag}>" if parent.tag else "at the top of the file"
         if tag in homes:
             mend = f"Move it into <{homes[tag]}>" if homes[tag] else "Remove it"
@@ -177,14 +173,6 @@ class Sheet:
         else:
             mend = "Remove it"
         self.warn(element.line, f"<{tag}> is not known {place}, so it has no effect. {mend}")
-
-
-def _mend(element: Element, problem: str) -> str:
-    if not element.tag:
-        return "End it with -->" if problem.startswith("<!--") else "End it with ]]>"
-    if problem.startswith("</"):
-        return f"Check its spelling, and that <{element.tag[:60]}> comes before it"
-    return f"Close it with </{element.tag[:60]}>, and check that tag's slash and spelling"
 
 
 def _regrouped(children: list[Element], shape: Shape) -> Iterator[tuple[Element, list[Element]]]:

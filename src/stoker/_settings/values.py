@@ -1,8 +1,10 @@
 """Reads the text of one tag as a value. Each reader raises Unusable with what it wants in its place."""
 
+import contextlib
 import re
 from collections.abc import Callable
 
+from stoker._input import amounts
 from stoker._settings.cards import is_identity
 from stoker._wire.names import file_name_problem, slot_path_problem
 
@@ -58,6 +60,19 @@ def number(least: float = 0, most: float = _LARGEST, *, whole: bool = False) -> 
 
 def whole(least: int = 0, most: int = 1_000_000) -> Callable[[str], float | None]:
     return number(least, most, whole=True)
+
+
+def with_unit(read: Callable[[str], object], unit: str) -> Callable[[str], object]:
+    """A bare number is in the tag's own unit. A size or a time with another is converted to that."""
+    convert = amounts.size if unit[-1] == "B" else amounts.duration
+
+    def converting(text: str) -> object:
+        with contextlib.suppress(ValueError):  # the tag's own reader says what it wants
+            if not _NUMBER.fullmatch(text):
+                text = repr(convert(text) / convert(f"1{unit}"))
+        return read(text)
+
+    return converting
 
 
 def percent(text: str) -> float | None:
