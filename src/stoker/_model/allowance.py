@@ -1,5 +1,6 @@
 """How often something may happen for each key: a burst at once, and then one every so many seconds."""
 
+import functools
 import ipaddress
 
 _MOST_KEYS = 100_000
@@ -35,6 +36,7 @@ def is_loopback(host: str) -> bool:
     return parsed.is_loopback if parsed else host.lower() == "localhost"
 
 
+@functools.lru_cache(maxsize=1024)
 def _parsed(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         parsed = ipaddress.ip_address(address)

@@ -13,8 +13,9 @@ import re
 import time
 from collections.abc import AsyncIterator, Callable
 
+from stoker._abi.markup import escape
+from stoker._model.allowance import Allowance, is_loopback, origin
 from stoker._server import passwords
-from stoker._server.limits import Allowance, is_loopback, origin
 from stoker._server.settings import Admission
 from stoker._store import ConstraintError, Database, Store, accounts
 from stoker._wire.accounts import AccountError
@@ -22,6 +23,9 @@ from stoker._wire.accounts import AccountError
 _HASHES_AT_ONCE = 2
 _MOST_WAITING = 1000
 _LONGEST_NAME_BYTES = 200
+_FIELD_BYTES = 255  # a stock client drops a name that is longer than this as it is sent
+# So many at once, and then one every so many seconds.
+_TRIES, _FAILURES_FROM, _FAILURES_ON, _FAILURES_FROM_ON = (100, 10), (20, 10), (10, 60), (3, 300)
 _EMAIL = re.compile(r"[^@\s]{1,100}@[^@\s]{1,150}")
 _PASSWORD_HASH = re.compile("[0-9a-f]{32}")
 _NAME_AND_CODE = re.compile("(.*)#([0-9a-f]{16})", re.DOTALL)  # stock clients have no field for the code
@@ -38,7 +42,8 @@ class Denied(Exception):
 def name_problem(name: str) -> str | None:
     if not name.isprintable():
         return "holds a control character"
-    return None if 0 < len(name.strip().encode()) <= _LONGEST_NAME_BYTES else "is empty or too long"
+    fits = 0 < len(name.strip().encode()) <= _LONGEST_NAME_BYTES and len(escape(name.strip()).encode()) <= _FIELD_BYTES
+    return None if fits else "is empty or too long"
 
 
 class Accounts:
@@ -48,10 +53,10 @@ class Accounts:
         self._store, self._admission, self._clock = store, admission, clock
         self._hashing = asyncio.Semaphore(_HASHES_AT_ONCE)
         self._waiting = 0
-        self._tries = Allowance(100, 10)
-        self._failures_from = Allowance(20, 10)
-        self._failures_on = Allowance(10, 60)
-        self._failures_from_on = Allowance(3, 300)
+        self._tries = Allowance(*_TRIES)
+        self._failures_from = Allowance(*_FAILURES_FROM)
+        self._failures_on = Allowance(*_FAILURES_ON)
+        self._failures_from_on = Allowance(*_FAILURES_FROM_ON)
 
     async def look_up(self, address: str, email: str, password_hash: str) -> str:
         email, password_hash = _credentials(email, password_hash)

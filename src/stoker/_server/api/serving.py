@@ -42,8 +42,8 @@ class _TooLargeError(InputError):
 _STATUS: dict[type[Exception], int] = {NotFoundError: 404, _TooLargeError: 413}
 
 
-def routes(store: Store, site: Site) -> list[web.RouteDef]:
-    """To be called in the loop that will serve them."""
+def threaded_desk(store: Store, site: Site) -> Desk:
+    """Made in the store's loop, for use in other threads."""
     loop = asyncio.get_running_loop()
 
     def read(work: Callable[[Database], T]) -> T:
@@ -52,10 +52,16 @@ def routes(store: Store, site: Site) -> list[web.RouteDef]:
     def write(work: Callable[[Database], T]) -> T:
         return asyncio.run_coroutine_threadsafe(store.write(work), loop).result()
 
+    return Desk(site, read, write)
+
+
+def routes(store: Store, site: Site) -> list[web.RouteDef]:
+    """To be called in the loop that will serve them."""
+
     async def describe(request: web.Request) -> web.Response:
         return _json(description())
 
-    desk = Desk(site, read, write)
+    desk = threaded_desk(store, site)
     return [
         web.get(f"{PREFIX}/openapi.json", describe),
         *(
@@ -109,7 +115,7 @@ async def _answer(desk: Desk, operation: Operation, request: web.Request) -> web
                 raise InputError(f"The query will not do: {error}.") from None
         result = await _apart(operation.call, desk, *given)
     if isinstance(operation.answer, Stream):
-        return await _streamed(request, result)
+        return await streamed(request, result)
     return web.Response(status=204) if operation.answer is None else _json(result)
 
 
@@ -133,9 +139,11 @@ async def _spooled(request: web.Request, most_bytes: int, desk: Desk) -> AsyncIt
         yield Path(f"/proc/self/fd/{file.fileno()}")
 
 
-async def _streamed(request: web.Request, chunks: Iterator[bytes]) -> web.StreamResponse:
+async def streamed(
+    request: web.Request, chunks: Iterator[bytes], disposition: str = "attachment"
+) -> web.StreamResponse:
     chunk = await _apart(next, chunks, b"")  # so that a file that is missing can still be refused
-    headers = {"Content-Type": "application/octet-stream", "Content-Disposition": "attachment"}
+    headers = {"Content-Type": "application/octet-stream", "Content-Disposition": disposition}
     response = web.StreamResponse(headers=headers | {"Cache-Control": "no-store"})
     await response.prepare(request)
     try:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from stoker._model.allowance import is_loopback
 from stoker._model.errors import InputError
 from stoker._model.release import Release
 from stoker._release.signing import files_of, fingerprint, with_signatures
 from stoker._server.desk.records import Rotation
-from stoker._server.limits import is_loopback
 from stoker._store import Database, Layout, ensure_setting, get_setting, served, set_setting
 from stoker._wire import signatures as rsa
 

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import logging
 import tempfile
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,7 @@ from stoker._wire.uploads import DATA_MARK, UploadHead, UploadStatus
 
 PIECE_BYTES = 32 << 20  # handed to the file store at once, and so the most that a crash costs
 _LONGEST_HEAD_BYTES = 1 << 14
+_READS_AHEAD = 4
 
 log = logging.getLogger("stoker.server")
 
@@ -36,11 +38,15 @@ class _Failed(Exception):
 
 
 class _Body:
-    """A request's body, which just ends where the connection is cut."""
+    """A request's body, which just ends where the connection is cut.
+
+    Once the peer has gone, aiohttp gives out nothing of what it holds. So the data is taken from it as it comes.
+    """
 
     def __init__(self, stream: StreamReader) -> None:
         self._stream = stream
         self._ahead = b""
+        self._pieces: asyncio.Queue[bytes] = asyncio.Queue(_READS_AHEAD)
         self.taken_bytes = 0
 
     async def head(self) -> tuple[bytes, bool]:
@@ -58,14 +64,27 @@ class _Body:
 
     async def read(self) -> bytes:
         data, self._ahead = self._ahead, b""
-        return data or await self._more()
+        return data or await self._pieces.get()
+
+    @contextlib.asynccontextmanager
+    async def reading_ahead(self) -> AsyncIterator[None]:
+        async def pump() -> None:
+            while data := await self._more():
+                await self._pieces.put(data)
+            await self._pieces.put(b"")
+
+        task = asyncio.create_task(pump())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])  # aiohttp reads the rest, and allows only one reader
 
     async def _more(self) -> bytes:
         try:
             return await self._stream.readany()
-        except ConnectionError:
-            # aiohttp raises as soon as the peer has gone, and has no public way to what came before that.
-            return self._stream._read_nowait(-1)
+        except Exception:  # a reset, a time-out, a failure of TLS or a broken chunk: each has its own kind
+            return b""
 
 
 class Uploads:
@@ -94,10 +113,15 @@ class Uploads:
         except MarkupError as error:
             status = UploadStatus.GIVE_UP if has_data else UploadStatus.RETRY  # it may have been cut on its way
             raise _Failed(f"The request cannot be read: {error.problem}.", status) from None
+        async with body.reading_ahead():
+            await self._upload(head, body, request.content_length)
+        return None
+
+    async def _upload(self, head: UploadHead, body: _Body, length: int | None) -> None:
         slot = await self._engine.upload_slot(head.name, head.token)
         if isinstance(slot, Refusal):
             raise _Failed(slot.message)
-        _check(head, slot, None if request.content_length is None else request.content_length - body.taken_bytes)
+        _check(head, slot, None if length is None else length - body.taken_bytes)
         if slot.complete is None:
             try:
                 blob = await self._take(head, slot, body)
@@ -106,7 +130,6 @@ class Uploads:
                 raise
             if refusal := await self._engine.uploaded(slot, blob):
                 raise _Failed(refusal.message)
-        return None
 
     async def _clear_if_over(self, head: UploadHead, slot: UploadSlot) -> None:
         """The task's files may have been removed while this part was arriving, and nothing else would remove it."""
