@@ -74,6 +74,16 @@ def test_job_that_cannot_be_sent_is_refused_by_name(release, value, file, cause)
         check_job(release, Work({"x": value}, file=File(file, "/a", "f00", 1)), "seven")
 
 
+def test_a_windows_app_gets_only_what_its_c_library_would_split_rightly():
+    windows = replace(NATIVE, versions=(replace(NATIVE_VERSION, platform="windows_x86_64"),))
+    for value in ("a b", "it's", "C:\\data\\", "x" * 15_000):
+        check_job(windows, Work({"x": value}), "job")
+    for value in ('a"b', 'say "hi"', "C:\\my data\\", "x" * 17_000):
+        check_job(NATIVE, Work({"x": value}), "job")
+        with pytest.raises(InputError, match="Windows"):
+            check_job(windows, Work({"x": value}), "job")
+
+
 def packed(*names, end=b"end\n"):
     return b"stoker files 1\n" + b"".join(b"1 %d\n%sx" % (len(name), name) for name in names) + end
 

@@ -15,6 +15,7 @@ from stoker._model.template import fill
 
 # A stock client has room for 64 KiB and 99 words, some of which the app version and `--device` take.
 _LONGEST_LINE_BYTES, _MOST_WORDS = 60_000, 70
+_LONGEST_WINDOWS_LINE = 32_000  # of 32,767 characters, with the program's path
 _LONGEST_NAME_BYTES = 200
 _NATIVE_INPUT = "in"
 _CLIENTS_OWN = re.compile(r"init_data\.xml|stderr\.txt|boinc_.*|trickle_(?:up|down).*")
@@ -90,7 +91,10 @@ def _launched(work: Work, job_name: str) -> Sheet:
 def _native(release: Release, version: Version, work: Work) -> Sheet:
     if len(version.arguments) > _MOST_WORDS:
         raise ValueError(f"it has {len(version.arguments)} arguments, and BOINC has room for {_MOST_WORDS}")
-    line = " ".join(_quoted(fill(word, work.parameters)) for word in version.arguments)
+    words = [_quoted(fill(word, work.parameters)) for word in version.arguments]
+    line = " ".join(words)
+    if version.platform.startswith("windows"):
+        _check_for_windows(words, line)
     outputs = tuple(fill(name, work.parameters) for name in release.outputs)
     inputs = []
     if work.file:  # a copy under its own name, which the app may open without resolving it
@@ -117,6 +121,15 @@ def _quoted(word: str) -> str:
         if quote not in word:
             return f"{quote}{word}{quote}"
     raise ValueError(f"a stock client cannot pass {word[:80]!r}, with both kinds of quote, to a native app. {mend}")
+
+
+def _check_for_windows(words: list[str], line: str) -> None:
+    """There the client passes the line as it is. The app's C library splits it, and gives `"` and `\\"` a meaning."""
+    for word in words:
+        if '"' in word and (word[0] != '"' or word.endswith('\\"')):
+            raise ValueError(f"a stock client cannot pass {word[:80]} to a Windows app. Pass it in a file")
+    if len(line.encode()) > _LONGEST_WINDOWS_LINE:
+        raise ValueError(f"its command line is too long: Windows allows {_LONGEST_WINDOWS_LINE:,} bytes. Use each_file")
 
 
 def _check_logical(name: str, taken: set[str]) -> None:

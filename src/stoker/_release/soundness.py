@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from stoker._abi.markup import escape
 from stoker._batch import plan_classes_values as values
 from stoker._batch.names import check_name
 from stoker._batch.policy import MOST_COPIES
@@ -13,6 +14,7 @@ from stoker._model.release import Blob, Function, Policy, Release, Tolerance, Ve
 from stoker._wire.names import slot_path_problem
 
 _LONGEST_S = 3650 * 86400
+_LONGEST_NAME_BYTES = 255  # as it is sent; a stock client drops a longer one, and the app would not find its file
 
 
 def functions_of(release: Release) -> Iterator[Function]:
@@ -65,7 +67,8 @@ def _check_version(version: Version) -> None:
     for file in version.files:
         check_blob(file.blob)
         check_path(file.name)
-        if problem := slot_path_problem(file.name):
+        too_long = len(escape(file.name).encode()) > _LONGEST_NAME_BYTES
+        if problem := f"has more than {_LONGEST_NAME_BYTES} bytes" if too_long else slot_path_problem(file.name):
             raise InputError(f"Clients refuse a file called `{file.name[:200]}`: its name {problem}. Rename it.")
     names = [file.name for file in version.files]
     if sum(file.main for file in version.files) != 1 or len(set(names)) < len(names):
@@ -75,7 +78,8 @@ def _check_version(version: Version) -> None:
 
 
 def _check_class(plan: PlanClass) -> None:
-    values.check(plan)
+    if contradiction := next(values.contradictions(plan), None):
+        raise ValueError(contradiction)
     for word in filter(None, (plan.name, plan.gpu_type, plan.api)):
         if values.name(word) != word:
             raise ValueError(f"`{word}` has spaces around it")

@@ -1,7 +1,7 @@
 """Every call blocks, and one that writes is one transaction. Bad input is an InputError, and changes nothing."""
 
 import contextlib
-import hashlib
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,8 +12,11 @@ from stoker._model.errors import InputError
 from stoker._server.desk import intake, keys, reports
 from stoker._server.desk import records as r
 from stoker._store import Database, Layout, Site, get_setting, served
+from stoker._system.files import digest_of
 
 T = TypeVar("T")
+
+_TRICKLES_OWN = re.compile("<result_name>|<time>|</trickle_down>")  # a stock client takes such a line for its own
 
 
 class Transact(Protocol):
@@ -63,9 +66,8 @@ class Desk:
 
     def upload(self, key: str, path: Path) -> None:
         before = path.stat().st_ctime_ns
-        with path.open("rb") as file:
-            if (found := hashlib.file_digest(file, "sha256").hexdigest()) != key.partition("/")[2]:
-                raise InputError(f"What was sent as {key} has the SHA-256 {found}. Did it change meanwhile?")
+        if (found := digest_of(path)) != key.partition("/")[2]:
+            raise InputError(f"What was sent as {key} has the SHA-256 {found}. Did it change meanwhile?")
         self._site.blobs.put(key, path)
         if path.stat().st_ctime_ns != before:
             self._site.blobs.delete(key)
@@ -109,6 +111,8 @@ class Desk:
         return [r.Trickle(each.host, each.variety, each.text, each.at) for each in found]
 
     def send_trickle(self, job: int, message: r.Message) -> r.Count:
+        if tag := _TRICKLES_OWN.search(message.text):
+            raise InputError(f"A client would not pass on a line that holds {tag[0]}. Use another tag.")
         return r.Count(
             self._write(lambda db: served.send_trickle(db, time.time(), reports.known_job(db, job), message.text))
         )
