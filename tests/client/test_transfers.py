@@ -206,7 +206,9 @@ def test_without_a_key_only_the_users_word_lets_a_program_in(mover, rig):
 
 def test_a_program_is_read_again_only_when_it_has_changed(mover, rig, monkeypatch):
     file, path, read = mover.move(mover.program()), mover.project.folder / "data", []
-    monkeypatch.setattr(checks, "_md5", lambda path, md5=checks._md5: read.append(path) or md5(path))
+    monkeypatch.setattr(
+        checks, "digest_of", lambda path, kind, real=checks.digest_of: read.append(path) or real(path, kind)
+    )
     rig.until(lambda: time.time() - path.stat().st_ctime > 0.1)
     assert [rig.run(verify(rig.context, mover.project, file)) for _ in range(3)] == [None] * 3
     assert len(read) == 1

@@ -7,7 +7,6 @@ that leads out of the project's folder.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import pickle
 from pathlib import Path
@@ -16,7 +15,7 @@ from stoker._launcher import archive
 from stoker._launcher.manifest import DATA, OUTPUTS, SMALL_FILES, Manifest, Order
 from stoker._model.template import fill
 from stoker._runner.slot import Slot
-from stoker._system.files import remove_tree, sync, unlock_tree, write_whole
+from stoker._system.files import digest_of, remove_tree, sync, unlock_tree, write_whole
 from stoker.app._slot import CHECKPOINT, resolve
 
 
@@ -84,7 +83,7 @@ class Folder:
     def _signed_files(self) -> dict[str, Path]:
         found = {name: self._find(name) for name in self._manifest.digests}
         for name, path in found.items():
-            if _sha256(path) != self._manifest.digests[name]:
+            if digest_of(path) != self._manifest.digests[name]:
                 raise ValueError(f"the file {name} is not the one that was signed")
         small = self._state / "files"
         if SMALL_FILES in found:
@@ -100,11 +99,3 @@ class Folder:
         if path.parent != self._project or not path.is_file():
             raise ValueError(f"the file {name} is not in the project's folder")
         return path
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while data := file.read(1 << 20):
-            digest.update(data)
-    return digest.hexdigest()

@@ -1,9 +1,9 @@
 """Waits for a batch, and copies its outputs."""
 
-import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,9 +15,11 @@ from stoker._server.desk import records as r
 from stoker._server.desk.reports import is_inside
 from stoker._store import Counts
 from stoker._submit.place import Counter, UnreachableError
+from stoker._system.files import replacing
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0
 _SILENCE_S = 300.0  # long enough for a server to be restarted
+_TRIES = 3  # of one download
 
 
 class Collected(Struct, frozen=True):
@@ -88,23 +90,23 @@ def _copy(desk: Counter, job: r.Job, folder: Path, with_logs: bool) -> set[str]:
     folder.mkdir(parents=True, exist_ok=True)
     names = {output.name for output in job.outputs}
     for output in job.outputs:
-        _write(folder / output.name, desk.output(job.id, output.name), output.size)
+        _write(folder / output.name, partial(desk.output, job.id, output.name), output.size)
     logs = r.LOGS.keys() - names if with_logs else set()
     for name in logs:
-        _write(folder / name, desk.log(job.id, r.LOGS[name]), None)
+        _write(folder / name, partial(desk.log, job.id, r.LOGS[name]), None)
     return names | logs
 
 
-def _write(path: Path, chunks: Iterator[bytes], size: int | None) -> None:
-    """A download that is cut short leaves the earlier copy, or nothing."""
+def _write(path: Path, download: Callable[[], Iterator[bytes]], size: int | None) -> None:
+    """A download that is cut short is tried again, and at worst leaves the earlier copy, or nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".stoker-{os.getpid()}.part")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(chunks)
-            if size not in (None, file.tell()):
-                raise StateError(f"Only {file.tell():,} of the {size:,} bytes of {path} arrived. Try again.")
-        partial.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    for left in reversed(range(_TRIES)):
+        try:
+            with replacing(path, durable=False) as file:
+                file.writelines(download())
+                if size not in (None, file.tell()):
+                    raise UnreachableError(f"{file.tell():,} bytes of {path} arrived, not {size:,}. Try again.")
+            return
+        except UnreachableError:
+            if not left:
+                raise

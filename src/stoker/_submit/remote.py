@@ -2,8 +2,10 @@
 
 import contextlib
 import http.client
+import itertools
 import os
 import re
+import ssl
 import tempfile
 import urllib.error
 import urllib.request
@@ -14,10 +16,10 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
+from stoker._model.allowance import is_loopback
 from stoker._model.batch import JobState, NewJob
 from stoker._model.errors import InputError, StateError
 from stoker._server.desk import records as r
-from stoker._server.limits import is_loopback
 from stoker._store.blobs import CHUNK_BYTES
 from stoker._submit.place import UnreachableError
 from stoker._wire.urls import url_problem
@@ -26,6 +28,7 @@ T = TypeVar("T")
 
 _PATIENCE_S = 600.0  # a batch of millions takes minutes to store
 _LONGEST_ANSWER_BYTES = 256 << 20
+_CUTS = ConnectionResetError, BrokenPipeError, ssl.SSLEOFError, http.client.IncompleteRead
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -102,14 +105,15 @@ class Remote:
             return self._decoded(answer, kind)
 
     def _decoded(self, answer: http.client.HTTPResponse, kind: type[T]) -> T:
+        most_chunks = _LONGEST_ANSWER_BYTES // CHUNK_BYTES
         try:
-            return msgspec.json.decode(answer.read(_LONGEST_ANSWER_BYTES), type=kind)
+            return msgspec.json.decode(b"".join(itertools.islice(_chunks(answer), most_chunks)), type=kind)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise StateError(f"{self.url} does not answer as a stoker project does: {error}.") from None
 
     def _download(self, path: str) -> Iterator[bytes]:
         with self._call("GET", path) as answer:
-            yield from iter(lambda: answer.read(CHUNK_BYTES), b"")
+            yield from _chunks(answer)
 
     @contextlib.contextmanager
     def _call(
@@ -126,7 +130,10 @@ class Remote:
             with error:
                 raise self._refusal(error) from None
         except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
+            if isinstance(cause := getattr(error, "reason", error), _CUTS):
+                raise UnreachableError(
+                    f"The connection to {self.url} was cut. It is safe to run the same command again."
+                ) from None
             raise UnreachableError(f"Cannot reach {self.url}: {getattr(cause, 'strerror', None) or cause}.") from None
 
     def _refusal(self, error: urllib.error.HTTPError) -> Exception:
@@ -138,6 +145,12 @@ class Remote:
             return UnreachableError(words or f"{self.url} answered HTTP {error.code}. Try again later.")
         onward = f", which leads to {error.headers['Location']}" if "Location" in error.headers else ""
         return InputError(words or f"{self.url} answered HTTP {error.code}{onward}. Is it the project's URL?")
+
+
+def _chunks(answer: http.client.HTTPResponse) -> Iterator[bytes]:
+    yield from iter(lambda: answer.read(CHUNK_BYTES), b"")
+    if answer.length:  # read in pieces, a body that is shorter than its Content-Length just ends
+        raise http.client.IncompleteRead(b"")
 
 
 def _batch(name: str) -> str:
