@@ -16,11 +16,12 @@ from stoker._model.errors import InputError
 
 if TYPE_CHECKING:
     from stoker._store import Database
+    from stoker._store.accounts import Member
 
 
 @click.group(cls=Group, epilog="stoker account list --dir project")
 def account() -> None:
-    """List, add, invite and block a project's volunteers."""
+    """List, add, invite, reset and block a project's volunteers."""
 
 
 @account.command("list", epilog="stoker account list --dir project")
@@ -78,6 +79,50 @@ def invite(renew: bool, folder: Path, as_json: bool) -> None:
     else:
         use = "replaces the one that the server printed" if renew else "is good for one account"
         say(f"The code {code} {use}." + (f" Send this link:\n  {link}" if link else ""))
+
+
+@account.command(epilog="stoker account reset 7 --dir project")
+@click.argument("number", type=click.IntRange(1, 2**62))
+@click.option("--keep-key", is_flag=True, help="Ask for the account's key, and keep it, so that its hosts work on.")
+@dir_option
+@json_option
+def reset(number: int, keep_key: bool, folder: Path, as_json: bool) -> None:
+    """Give an account a new password and a new key, and print them. Its hosts must then attach again."""
+    import secrets
+
+    from stoker._server import passwords
+    from stoker._store import accounts
+    from stoker._wire.accounts import password_hash
+
+    with project_database(folder) as db:
+        if (member := next((each for each in accounts.members(db) if each.id == number), None)) is None:
+            raise InputError(f"There is no account {number}. See `stoker account list`.")
+        key = _known_key(db, member) if keep_key else accounts.new_key()
+        password = secrets.token_hex(10)
+        sealed = member.email and passwords.seal(password_hash(member.email, password), key)
+        with db.transaction():
+            accounts.set_key(db, number, key, sealed)
+    if as_json:
+        say_json(
+            {"id": number, "password": sealed and password, "key": key, "weak_key": accounts.weak_key(number, key)}
+        )
+        return
+    if sealed:
+        say(f"Account {number}, {member.name}, now logs in as {member.email} with the password {password}")
+    if not keep_key:
+        say(f"The key of account {number} is now {key}. Its hosts must detach, and attach with that.")
+
+
+def _known_key(db: Database, member: Member) -> str:
+    """The database does not hold it. The volunteer finds it in account_*.xml on any attached host."""
+    from stoker._store import accounts
+
+    if not member.email:
+        raise InputError(f"Account {member.id} has no password. To give it a new key, leave out --keep-key.")
+    key: str = click.prompt("The account's key", hide_input=True, err=True).strip()
+    if (found := accounts.authenticate(db, key)) is None or found.weak or found.id != member.id:
+        raise InputError(f"That is not the full key of account {member.id}, or the account is blocked.")
+    return key
 
 
 @account.command(epilog="stoker account block 7 --dir project")

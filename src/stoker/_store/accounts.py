@@ -95,6 +95,13 @@ def set_blocked(db: Database, account: int, blocked: bool) -> bool:
     return bool(db.execute("UPDATE account SET blocked = ? WHERE id = ?", (int(blocked), account)).rowcount)
 
 
+def set_key(db: Database, account: int, key: str, password: str | None) -> None:
+    db.execute(
+        "UPDATE account SET key_digest = ?, weak_key_digest = ?, password = ? WHERE id = ?",
+        (_digest(key), _digest(weak_key(account, key)), password, account),
+    )
+
+
 def set_global_preferences(db: Database, account: int, markup: str, mod_time: float) -> None:
     db.execute(
         "UPDATE account SET global_preferences = ?, preferences_at = ? WHERE id = ?", (markup, mod_time, account)
