@@ -18,6 +18,7 @@ from stoker._client.rpc.access import Access
 from stoker._client.rpc.connection import REQUEST_BYTES, Connection
 from stoker._client.takeover.reading import read_state
 from stoker._client.talk import feeds
+from stoker._input.problems import Problems
 from stoker._launcher import archive
 from stoker._launcher.manifest import Order
 from stoker._model import template
@@ -177,12 +178,12 @@ def settings_files(data):
 
 @target((InputError,), 'A title\n\nlr;Seed;note\n0,1;007;"a;\n""b"""\n', "lr,seed\r\n1,2\r\n".encode("utf-16"))
 def tables(data):
-    table.read_table(saved("table.csv", data), {"lr", "seed"}, [])
+    table.read_table(saved("table.csv", data), {"lr", "seed"}, Problems())
 
 
 @target((InputError,), "# a\ncd b\necho 'c\xa0d' \\\n  \"e\"\xa0f\n")
 def command_lists(data):
-    command_list.read_commands(saved("jobs.txt", data), [])
+    command_list.read_commands(saved("jobs.txt", data), Problems())
 
 
 @target(
