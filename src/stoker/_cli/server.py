@@ -121,7 +121,7 @@ def _greeting(greeting: Greeting, settings: Settings, folder: Path) -> list[str]
         watches = ["Watch it in a browser. This link signs you in, until the server stops:", f"  {server.sign_in_link}"]
     else:  # a log is kept, and read by others
         watches = [
-            f"Watch it at {server.dashboard}. This prints a link that signs you in:",
+            f"Watch it at {server.dashboard} with the link that this prints:",
             f"  stoker dashboard{where}",
         ]
     return [

@@ -131,7 +131,7 @@ def _host(now: float, row: Row) -> Host:
     if blocked:
         why, advice = ["Its account is blocked."], f"`stoker account block {row[11]} --undo` lets it in again."
     elif state == "silent":
-        why = [f"It has not called for {duration(now - called_at)}."]
+        why = [f"It has not called for more than {duration(_LATELY_S)}."]
     elif why:
         advice = advise_host(why)
     elif state == "idle":

@@ -6,13 +6,13 @@ import { count, date, duration, number, percent } from "./format.js";
 import { sum, throughputPanel } from "./project-chart.js";
 import { causesPanel } from "./project-failures.js";
 import { jobsPanel } from "./project-jobs.js";
-import { download, explanation, order, reasons, title, to, when } from "./project-parts.js";
+import { download, explanation, order, reasons, roughly, title, to, when } from "./project-parts.js";
 import { badge, meter, pager, panel, stats, table } from "./widgets.js";
 
 const NO_BATCH = "There is no batch yet. “stoker submit BATCH.toml” adds one.";
 const left = ({ jobs }) => jobs.waiting + jobs.running;
 const failed = (jobs) => h("span", { class: jobs ? "bad" : "muted" }, number(jobs));
-const timeLeft = (batch, now) => duration(batch.ends_at && Math.max(1, Math.round(batch.ends_at - now)));
+const timeLeft = (batch, now) => duration(batch.ends_at && Math.max(1, roughly(batch.ends_at - now)));
 
 export function overviewPage({ batches, paging, waiting, running, throughput, census, fleet, now }, { span }) {
   const [good, bad] = [sum(throughput, 0), sum(throughput, 1)];

@@ -8,6 +8,7 @@ import { badge, empty, panel } from "./widgets.js";
 
 const IN_SHORT = 4;
 const NONE = "Nothing has failed.";
+const times = ({ tasks, line }) => [`${number(tasks)} × `, line ? h("code.name", line) : "nothing on stderr"];
 
 export function failuresPage({ failures, batch, now }, params) {
   const { causes, verdicts } = failures;
@@ -27,9 +28,9 @@ export function failuresPage({ failures, batch, now }, params) {
 
 export function causesPanel({ causes, verdicts }, batch) {
   const line = (amount, words, said) =>
-    h("div.entry", h("p.line", badge(amount, "bad"), h("span.name", sentence(words))), said && h("code.muted.name", said));
+    h("div.entry", h("p.line", badge(amount, "bad"), h("span.name", sentence(words))), said?.line && h("p.muted", times(said)));
   const lines = [
-    ...causes.map((each) => line(count(each.tasks, "task"), each.words, each.endings[0].line)),
+    ...causes.map((each) => line(count(each.tasks, "task"), each.words, each.endings[0])),
     ...verdicts.map((each) => line(count(each.jobs, "job"), each.words)),
   ];
   const more = lines.length > 0 && h("a", { href: link("failures", { batch }) }, "All causes, with stderr");
@@ -49,7 +50,7 @@ function ending(each, index) {
   return h(
     "details.entry",
     { key: each.line.replace(/\d+/g, ""), open: index === 0 },
-    h("summary", `${number(each.tasks)} × `, each.line ? h("code.name", each.line) : "nothing on stderr"),
+    h("summary", times(each)),
     h("p.muted", "The latest: ", where, to("host", each.host, `host ${each.host}`)),
     each.stderr && stderr(each.stderr),
   );

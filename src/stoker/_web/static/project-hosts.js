@@ -14,22 +14,23 @@ const cards = (gpu) => `${gpu.count ?? 1} × ${gpu.model ?? gpu.kind}${gpu.vram_
 
 export function hostsPage({ page, census, fleet, now }, { state, text }) {
   const all = census.working + census.idle + census.silent;
+  const named = (host) =>
+    [to("host", host.id, nameOf(host)), " ", badge(host.state, TONES[host.state]), h("p.muted", host.account)];
   const machine = ({ facts }) => [h("p", count(facts.cores ?? 1, "core")), facts.gpus?.map((gpu) => h("p", cards(gpu)))];
   const columns = [
-    { label: "Host", class: "name", cell: (host) => [to("host", host.id, nameOf(host)), h("p.muted", host.account)] },
+    { label: "Host", class: "name", cell: named },
     { label: "Machine", class: "name", cell: machine },
-    { label: "State", cell: (host) => badge(host.state, TONES[host.state]) },
     { label: "Tasks", class: "num", cell: (host) => number(host.tasks) },
     { label: "Called", class: "num", cell: (host) => when(host.called_at, now) },
-    { label: "Why it gets no more work", class: "wide", cell: (host) => why(host.why) },
+    { label: "Why it gets no work, or no more", class: "name", cell: (host) => why(host.why) },
   ];
   const states = [["", "All", all], ["working", "Working"], ["idle", "Idle"], ["silent", "Silent"]];
   const none = all ? "No host matches." : ["No host has called yet. ", h("a", { href: "../" }, "The public page"), " says how to join."];
   const model = ([name, amount]) => h("li", h("b", number(amount)), " ", h("span.name", name));
   return [
     stats(
-      ["Working", number(census.working), "hold a task"],
-      ["Idle", number(census.idle), "call, and hold none"],
+      ["Working", number(census.working), "have a task"],
+      ["Idle", number(census.idle), "have no task"],
       ["Silent", number(census.silent), "no call for 4 hours"],
       ["Cards", number(fleet.cards), `and ${count(fleet.cores, "core")}`],
     ),

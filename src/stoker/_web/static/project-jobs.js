@@ -15,11 +15,14 @@ export const stage = (name) => badge(name, STAGE_TONES[name]);
 
 export function jobsPanel(batch, page, { state, text }) {
   const states = Object.keys(TONES).map((name) => [name, sentence(name).slice(0, -1), batch.jobs[name]]);
+  const named = (job) =>
+    h("p.job", h("span.muted", number(job.number)), to("job", job.id, job.name), badge(job.state, TONES[job.state]));
+  const words = (job) => job && (job.failure ? sentence(job.failure) : job.why.slice(0, 2).join(" "));
+  const isRepeat = (job) => words(job) && words(job) === words(page.rows[page.rows.indexOf(job) - 1]);
+  const told = (job) => (isRepeat(job) ? h("span.muted", "The same.") : words(job));
   const columns = [
-    { label: "No.", class: "num", cell: (job) => number(job.number) },
-    { label: "Job", class: "name", cell: (job) => to("job", job.id, job.name) },
-    { label: "State", cell: (job) => badge(job.state, TONES[job.state]) },
-    { label: "Why", class: "wide", cell: (job) => (job.failure ? sentence(job.failure) : job.why.slice(0, 2).join(" ")) },
+    { label: "Job", class: "name", cell: named },
+    { label: "Why", class: "wide", cell: told },
     { label: "", class: "num", cell: (job) => batch.version != null && orderFor(job, batch.name) },
   ];
   return panel(

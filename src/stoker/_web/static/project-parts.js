@@ -9,8 +9,9 @@ import { action } from "./widgets.js";
 const worded = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 
 export const to = (page, id, words) => h("a.name", { href: link(page, { id }) }, words);
-export const when = (time, now) => h("span", { title: date(time) }, relative(time, now));
-export const reasons = (lines) => lines.map((line) => h("p.name", worded(line.includes(": ") ? line : sentence(line))));
+export const roughly = (seconds) => (Math.abs(seconds) < 90 ? Math.round(seconds) : 60 * Math.round(seconds / 60));
+export const when = (time, now) => h("span", { title: date(time) }, relative(roughly(time - now), 0));
+export const reasons = (lines) => lines.map((line) => h("p.name", line.includes(": ") ? line : sentence(line)));
 export const stderr = (text) => h("pre.stderr", { tabindex: 0, follow: true, "aria-label": "stderr" }, text);
 
 export function explanation(tone, why, advice) {
