@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker import __version__
-from stoker._cli.common import Command, json_option, say, say_json, say_table
+from stoker._cli.common import Command, json_option, log_format_option, say, say_json, say_table
+from stoker._cli.dashboard import dashboard_option, serving
 
 if TYPE_CHECKING:
     from stoker._client.log import Message
@@ -72,7 +73,9 @@ def _stock_flags(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--redirectio", is_flag=True, help="Write the log to stdoutdae.txt, and errors to stderrdae.txt.")
 @click.option("--daemon", is_flag=True, help="The same, and go into the background once started.")
 @click.option("--abandon-unsupported", is_flag=True, help="Abort the stock client's VirtualBox and container tasks.")
-@click.option("--json", "as_json", is_flag=True, help="Write the log as JSON lines.")
+@dashboard_option
+@log_format_option
+@click.option("--json", "as_json", is_flag=True, help="Report as JSON, and log with the fields of BOINC's messages.")
 @click.version_option(__version__, prog_name="stoker")
 def client(folder: Path, as_json: bool, **flags: Any) -> None:  # noqa: ANN401
     """Work for BOINC projects, in place of the `boinc` program.
@@ -85,10 +88,17 @@ def client(folder: Path, as_json: bool, **flags: Any) -> None:  # noqa: ANN401
         return
     from stoker._client import main
     from stoker._client.controls import ProjectOrder
+    from stoker._client.log import Message, Priority
     from stoker._system import daemon
 
     orders = {"update_prefs": "update", "reset_project": "reset", "detach_project": "detach"}
     release = daemon.fork() if flags["daemon"] else None
+
+    show = _show_json if as_json else _show_json_line if flags["log_format"] == "json" else _show
+
+    def tell(url: str) -> None:
+        """Past the event log, which any local user may read."""
+        show(Message(0, time.time(), "", Priority.INFO, f"Dashboard: {url}"))
 
     def started() -> None:
         if flags["redirectio"] or flags["daemon"]:
@@ -106,8 +116,9 @@ def client(folder: Path, as_json: bool, **flags: Any) -> None:  # noqa: ANN401
         abandon_unsupported=flags["abandon_unsupported"],
         unheeded=[f"--{name}" for name in (*_UNHEEDED, *_UNHEEDED_WITH_VALUE) if flags[name]],
         started=started,
+        beside=lambda: serving(folder, flags["dashboard"], tell),
     )
-    if main.run(folder, launch, _show_json if as_json else _show):
+    if main.run(folder, launch, show):
         sys.exit(130)
 
 
@@ -137,6 +148,12 @@ def _show(message: Message) -> None:
 
 def _show_json(message: Message) -> None:
     click.echo(json.dumps(message._asdict() | {"priority": message.priority.name.lower()}))
+
+
+def _show_json_line(message: Message) -> None:
+    from stoker._web.logs import json_line
+
+    click.echo(json_line(message.time, message.priority.level, "client", message.text, project=message.project or None))
 
 
 def _show_projects(folder: Path, as_json: bool) -> None:

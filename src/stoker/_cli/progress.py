@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
 from stoker._local.session import Display
@@ -24,6 +24,13 @@ def line(news: News) -> str:
     ).replace("\n", " ")
 
 
+def _json_line(news: News) -> str:
+    from stoker._web.logs import json_line
+
+    progress = {"ended": news.ended, "total": news.total} if news.total else {}
+    return json_line(news.at, news.kind.level, "run", news.text, event=news.kind, **progress)
+
+
 @contextlib.contextmanager
 def surviving(stream: TextIO) -> Iterator[None]:
     """If the reader goes away, as after `| head` or a closed terminal, the jobs carry on."""
@@ -37,12 +44,13 @@ def surviving(stream: TextIO) -> Iterator[None]:
 class Plain:
     live = False
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, form: Callable[[News], str]) -> None:
         self._stream = stream
+        self._form = form
 
     def tell(self, news: list[News]) -> None:
         with surviving(self._stream):
-            self._stream.write("".join(f"{line(item)}\n" for item in news))
+            self._stream.write("".join(f"{self._form(item)}\n" for item in news))
             self._stream.flush()
 
     def show(self, status: Status) -> None:
@@ -81,10 +89,10 @@ class Detached:
 
 
 @contextlib.contextmanager
-def open_display(stream: TextIO, quiet: bool) -> Iterator[Display]:
+def open_display(stream: TextIO, quiet: bool, log_format: str) -> Iterator[Display]:
     with contextlib.ExitStack() as stack:
-        display: Display = Plain(stream)
-        if stream.isatty() and os.environ.get("TERM") != "dumb":
+        display: Display = Plain(stream, line if log_format == "text" else _json_line)
+        if log_format == "text" and stream.isatty() and os.environ.get("TERM") != "dumb":
             from stoker._cli.terminal import Terminal
 
             display = stack.enter_context(contextlib.closing(Terminal(stream)))

@@ -13,7 +13,8 @@ import click
 from stoker._batch.names import check_name
 from stoker._batch.needs import READERS
 from stoker._batch.quantities import whole
-from stoker._cli.common import Command, declare_option, dir_option, json_option, read_with, say_json
+from stoker._cli.common import Command, declare_option, dir_option, json_option, log_format_option, read_with, say_json
+from stoker._cli.dashboard import dashboard_option, serving, spare_batch_file
 
 if TYPE_CHECKING:
     from stoker._batch.plan import Plan
@@ -48,7 +49,7 @@ class TakesCommand(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["has_command"] = "--" in args
         try:
-            return super().parse_args(ctx, args)
+            return super().parse_args(ctx, spare_batch_file(args))
         except click.NoSuchOption as error:
             if not ctx.meta["has_command"]:
                 ctx.fail(f"{error.format_message()} If it belongs to your command, put -- before the command.")
@@ -85,8 +86,10 @@ class TakesCommand(Command):
     "--port", type=click.IntRange(0, 65535), metavar="N", help="With --listen.  [default: any, kept on resuming]"
 )
 @click.option("--url", metavar="URL", help="With --listen: how the others reach it, if not by its first address.")
+@dashboard_option
 @dir_option
 @click.option("-q", "--quiet", is_flag=True, help="Print no line for a job that starts or succeeds.")
+@log_format_option
 @json_option
 @click.pass_context
 def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **options: Any) -> None:  # noqa: ANN401
@@ -101,9 +104,10 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
     door = _door(ctx, options)
 
     from stoker._cli.progress import open_display, surviving
-    from stoker._cli.summary import say_summary
+    from stoker._cli.summary import log_summary, say_summary
     from stoker._local.run import Settings
     from stoker._local.run import run as run_plan
+    from stoker._local.views import Kind, News
     from stoker._model.events import Preferences
     from stoker._store import Layout
 
@@ -113,12 +117,17 @@ def run(ctx: click.Context, /, folder: Path, quiet: bool, as_json: bool, **optio
         restart=options["restart"],
         retry_failed=options["retry_failed"],
         door=door,
+        beside=lambda: serving(
+            folder, options["dashboard"], lambda url: display.tell([News(Kind.NOTE, f"Dashboard: {url}")])
+        ),
     )
-    with open_display(sys.stderr if as_json else sys.stdout, quiet) as display:
+    with open_display(sys.stderr if as_json else sys.stdout, quiet, options["log_format"]) as display:
         summary = run_plan(plan, Layout(folder), settings, display)
     if as_json:
         with surviving(sys.stdout):
             say_json(summary)
+    elif options["log_format"] == "json":
+        log_summary(summary)
     else:
         say_summary(summary, folder)
     ctx.exit(130 if summary.interrupted else 0 if summary.jobs.done == summary.jobs.total else 1)

@@ -3,7 +3,10 @@
 import os
 import shlex
 import sys
+import time
 from pathlib import Path
+
+import msgspec
 
 from stoker._cli.common import dir_flag, say
 from stoker._cli.progress import surviving
@@ -22,6 +25,14 @@ def say_summary(summary: Summary, folder: Path) -> None:
         _say_failures(summary)
         say()
         _say_outcome(summary, dir_flag(folder))
+
+
+def log_summary(summary: Summary) -> None:
+    from stoker._web.logs import json_line
+
+    level, words = "info" if summary.jobs.done == summary.jobs.total else "error", summary.error or _tally(summary)
+    with surviving(sys.stdout):
+        say(json_line(time.time(), level, "run", words, event="summary", summary=msgspec.to_builtins(summary)))
 
 
 def _say_failures(summary: Summary) -> None:
@@ -45,13 +56,18 @@ def _say_failures(summary: Summary) -> None:
         say(f"\n... and {more:,} more. `stoker status --jobs` lists every job.")
 
 
-def _say_outcome(summary: Summary, flag: str) -> None:
+def _tally(summary: Summary) -> str:
     jobs = summary.jobs
     parts = [f"{jobs.done - summary.skipped:,} succeeded", f"{jobs.failed:,} failed"]
     parts[1] += f" ({summary.failed_earlier:,} in an earlier run)" if summary.failed_earlier else ""
     parts += [f"{summary.skipped:,} skipped as done (--restart redoes them)"] if summary.skipped else []
     parts += [f"{left:,} left"] if (left := jobs.waiting + jobs.running) else []
-    say(f"Batch {summary.batch}: {', '.join(parts)}, in {text.duration(summary.seconds)}.")
+    return f"Batch {summary.batch}: {', '.join(parts)}, in {text.duration(summary.seconds)}."
+
+
+def _say_outcome(summary: Summary, flag: str) -> None:
+    jobs = summary.jobs
+    say(_tally(summary))
     if summary.interrupted:
         say("Interrupted. The same command resumes it.")
     if jobs.failed:

@@ -27,7 +27,7 @@ _NOT_RUNNING = Why("not_running", "no `stoker client` is running here")
 def status(root: Path) -> ClientStatus:
     """The user's files are read afresh, so that an edit can be checked before the client is told of it."""
     if not (found := ask(Layout(root), AskStatus(), ClientStatus)):
-        with _stored(root) as state:
+        with stored(root) as state:
             projects = tuple(project_view(p, lambda _: False) for p in state.projects.values())
         found = ClientStatus(active=False, projects=projects)
     said = "\n".join(found.problems)
@@ -46,12 +46,12 @@ def _slips(folder: DataDir, status: ClientStatus) -> Iterator[Problem]:
 
 def task_list(root: Path) -> list[TaskRow]:
     running = {job.job for job in status(root).running}
-    with _stored(root) as state:
+    with stored(root) as state:
         return [_row(project, result, result.name in running) for project, result in state.results()]
 
 
 def task(root: Path, text: str) -> TaskRow:
-    with _stored(root) as state:
+    with stored(root) as state:
         project, result = _find(state, text)
     why = ask(Layout(root), AskWhy(f"{project.key}/{result.name}"), Why) or _NOT_RUNNING
     return replace(_row(project, result, why.reason == "placed"), why=why)
@@ -59,7 +59,7 @@ def task(root: Path, text: str) -> TaskRow:
 
 def stderr(root: Path, text: str) -> tuple[str, Path | None, str]:
     """A task's name, and the file that it writes to while it has a slot, or else the text that is to be reported."""
-    with _stored(root) as state:
+    with stored(root) as state:
         project, result = _find(state, text)
     active = project.active.get(result.name)
     return result.name, DataDir(root).slot(active.slot) / "stderr.txt" if active else None, result.stderr_out
@@ -72,7 +72,7 @@ def accounts(root: Path) -> list[tuple[str, str]]:
 
 
 def project_view(project: Project, runs: Callable[[Result], bool]) -> ProjectView:
-    facts, counts = project.facts, Counter(_state(result, runs(result)) for result in project.results.values())
+    facts, counts = project.facts, Counter(task_state(result, runs(result)) for result in project.results.values())
     return ProjectView(
         name=project.name,
         url=project.url,
@@ -84,12 +84,12 @@ def project_view(project: Project, runs: Callable[[Result], bool]) -> ProjectVie
 
 
 @contextlib.contextmanager
-def _stored(root: Path) -> Iterator[State]:
+def stored(root: Path) -> Iterator[State]:
     with contextlib.closing(State(DataDir(root), create=False)) as state:
         yield state
 
 
-def _state(result: Result, running: bool) -> str:
+def task_state(result: Result, running: bool) -> str:
     if result.state == ResultState.READY:
         return "running" if running else "waiting"
     if result.state < ResultState.READY:
@@ -103,7 +103,7 @@ def _row(project: Project, result: Result, running: bool) -> TaskRow:
     return TaskRow(
         job=result.name,
         project=project.name,
-        state=_state(result, running),
+        state=task_state(result, running),
         deadline=result.report_deadline,
         fraction_done=active.checkpoint_fraction_done if active else float(finished),
     )

@@ -20,6 +20,10 @@ class Priority(IntEnum):
     ALERT = 2
     ERROR = 3
 
+    @property
+    def level(self) -> str:
+        return "warning" if self is Priority.ALERT else self.name.lower()
+
 
 class Message(NamedTuple):
     seqno: int

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-import functools
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from stoker._client import attachment, rpc
-from stoker._client.answers import answer
+from stoker._client.answers import ClientAnswers
 from stoker._client.client import Client
 from stoker._client.config import Config
 from stoker._client.context import Context
@@ -46,11 +46,12 @@ class Launch:
     abandon_unsupported: bool = False
     unheeded: Sequence[str] = ()  # flags of the stock client's that mean nothing here
     started: Callable[[], None] = lambda: None
+    beside: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext  # entered once it has the directory
 
 
 def run(root: Path, launch: Launch, show: Show) -> bool:
     """Returns whether Ctrl-C ended it."""
-    with _opened(root, launch.options, show) as (context, config, mark):
+    with _opened(root, launch.options, show) as (context, config, mark), launch.beside():
         if orphans := end_orphans(mark):
             context.log.say(f"Ended {orphans} of an earlier client's processes that were still running")
         take_over(context, abandon_unsupported=launch.abandon_unsupported)
@@ -140,7 +141,7 @@ async def _work(context: Context, config: Config, host: HostFacts, mark: str, la
             parts = rpc.Parts(client.web, host, client.disk, client.results.files.transfers)
             await stack.enter_async_context(rpc.serving(context, steering, parts, launch.port))
         await stack.enter_async_context(
-            control.serving(layout.socket, functools.partial(answer, client), context.log.alert)
+            control.serving(layout.socket, ClientAnswers(client, steering), context.log.alert)
         )
         launch.started()
         await client.run()

@@ -1,6 +1,8 @@
 """The project's side of a run: stores and announces what comes of its jobs."""
 
+import heapq
 import time
+from collections import deque
 from collections.abc import Callable
 
 from stoker._local.attempts import Attempt
@@ -11,11 +13,13 @@ from stoker._model import reasons as r
 from stoker._model.batch import JobState
 from stoker._model.run_times import RunTimes
 from stoker._model.work import Outcome, TaskId
+from stoker._station.sights import Order
 from stoker._station.station import Station
 from stoker._store import Job, Project, StoredBatch
 from stoker._wording import text
 
 _SUSPICIOUS = 5
+_NEWS_KEPT = 1000  # of starts and successes, and as many of the rest, which those would otherwise push out
 
 
 class Books:
@@ -25,6 +29,9 @@ class Books:
         self.counts = project.counts(batch.id)
         self.attempts: dict[TaskId, Attempt] = {}  # that have no outcome yet
         self._news: list[News] = []
+        self._routine: deque[News] = deque(maxlen=_NEWS_KEPT)
+        self._notable: deque[News] = deque(maxlen=_NEWS_KEPT)
+        self._cancelled: set[TaskId] = set()  # attempts that are being stopped
         self._project = project
         self._station = station
         self._times = RunTimes()
@@ -45,6 +52,8 @@ class Books:
         with self._project.transaction():
             for change in step.changes:
                 self._record(change)
+            for task in [task for task in self._cancelled if not self._station.host.explain(task)]:
+                self._end_cancelled(self.attempts.pop(task))
             for command in step.commands:
                 if isinstance(command, c.StartTask):
                     self._begin(command)
@@ -56,7 +65,27 @@ class Books:
 
     def take_news(self) -> list[News]:
         news, self._news = self._news, []
+        for item in news:
+            (self._routine if item.kind in (Kind.START, Kind.DONE) else self._notable).append(item)
         return news
+
+    def recent_news(self) -> list[News]:
+        return list(heapq.merge(self._routine, self._notable, key=lambda news: news.at))
+
+    def obey(self, order: Order) -> tuple[str, tuple[TaskId, ...]]:
+        """Returns what was done, and the tasks that the core must let go of."""
+        from stoker._local import orders
+
+        job, words = orders.carry_out(self._project, self.batch.id, order)
+        self.recount()
+        if job is None or order.verb == "retry":
+            self.feeder.start_over()
+            return words, ()
+        if job.name in self.attempts:
+            self._cancelled.add(job.name)
+        else:
+            self.feeder.drop(job)
+        return words, (job.name,)
 
     def eta_s(self) -> float | None:
         """What is left, over the rate at which the running jobs get through it."""
@@ -118,6 +147,20 @@ class Books:
         if self.batch.spec.cwd is None:
             self._after_commit.append(lambda: self._project.layout.link_result(self.batch.spec.name, job.name, job.id))
         self.say(Kind.DONE, f"{job.name} on {attempt.place} in {text.duration(attempt.seconds)}")
+
+    def _end_cancelled(self, attempt: Attempt) -> None:
+        """The core says nothing of a task that was withdrawn. One that finished before it could be stopped is done."""
+        from stoker._local import orders
+
+        assert attempt.exit
+        self._cancelled.remove(attempt.job.name)
+        if attempt.exit.ok:
+            self._end(attempt, Outcome.SUCCEEDED, r.Exited(attempt.exit))
+            return
+        self._end(attempt, Outcome.STOPPED, r.Withdrawn())
+        self.feeder.drop(attempt.job)
+        orders.cancel(self._project, self.batch.id, attempt.job)
+        self.recount()
 
     def _fail(self, job: Job, reason: r.Reason) -> None:
         if self._project.job(job.id).state is not JobState.WAITING:  # another machine has taken it

@@ -58,6 +58,12 @@ class Feeder:
         self._unstarted.discard(task)
         return self.jobs.pop(task)
 
+    def drop(self, job: Job) -> None:
+        """It was cancelled."""
+        self._retries = deque(other for other in self._retries if other.id != job.id)
+        if job.name in self.jobs:
+            self.release(job.name)
+
     def note_time(self, seconds: float) -> None:
         """That a job has taken."""
 

@@ -80,6 +80,10 @@ class SharedFeeder(Feeder):
             self._spurned.discard(job.id)
         return claimed
 
+    def drop(self, job: Job) -> None:
+        super().drop(job)
+        self._spurned.discard(job.id)
+
     def note_time(self, seconds: float) -> None:
         self._longest_s = max(seconds, self._longest_s or 0.0)
 

@@ -1,6 +1,5 @@
 """What the store knows about batches and jobs, whether or not one is running."""
 
-import os
 import shlex
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from stoker._model.batch import JobState
 from stoker._model.errors import InputError
 from stoker._model.template import arguments
 from stoker._model.work import Outcome
+from stoker._station import output
 from stoker._station.requests import AskStatus, AskWhy, ask
 from stoker._station.views import WaitingJob, Why
 from stoker._store import Attempt, Counts, Job, Project, StoredBatch
@@ -96,7 +96,7 @@ def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
     if job.state is JobState.DONE:
         why = Why("done", f"it succeeded on {telling(attempts).place}")
     elif job.state is JobState.FAILED:
-        why = Why("failed", job.verdict or "")
+        why = Why("failed", job.verdict or "", "`stoker logs JOB` shows its output. `--retry-failed` runs it again.")
     commands = {program.variant.id: program.command for program in batch.spec.programs}
     command = commands.get(telling(attempts).variant if attempts else "", batch.spec.programs[0].command)
     return JobView(
@@ -129,7 +129,8 @@ def _attempt_view(number: int, attempt: Attempt, live: bool) -> AttemptView:
 def failures(project: Project, batch: StoredBatch, limit: int) -> tuple[Failure, ...]:
     found = []
     for job in list(project.jobs(batch.id, JobState.FAILED, limit=limit)):
-        stderr = _last_lines(project.layout.logs(project.attempts(job.id)[-1].id)[1])
+        attempts = project.attempts(job.id)  # a job that was cancelled may have none
+        stderr = _last_lines(project.layout.logs(attempts[-1].id)[1]) if attempts else ()
         folder = project.layout.remains(job.id)
         found.append(
             Failure(job.name, job.work.line, job.verdict or "", stderr, str(folder) if folder.exists() else None)
@@ -138,11 +139,5 @@ def failures(project: Project, batch: StoredBatch, limit: int) -> tuple[Failure,
 
 
 def _last_lines(path: Path) -> tuple[str, ...]:
-    try:
-        with path.open("rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
-            lines = file.read().decode(errors="replace").split("\n")
-    except FileNotFoundError:
-        return ()
-    # Of a progress bar that redraws its line, only the last state is kept.
-    return tuple(line.rstrip().rpartition("\r")[2] for line in lines if line.strip())[-_TAIL_LINES:]
+    lines = output.read_end(path, _TAIL_BYTES)[0].split("\n")
+    return tuple(line for line in lines if line.strip())[-_TAIL_LINES:]

@@ -60,24 +60,30 @@ def why_unfinished(project: Project, job: Job) -> Why | None:
     if not project.has_releases():
         return None
     from stoker._store import served
+    from stoker._wording import serving
 
     if not (sentences := served.why_job(project.db, job.id)):
         return None
     listened = project.layout.guests.exists()
     running = is_served(project) or (listened and is_locked(project.layout.lock))
     absent = f"No {'`stoker run --listen` or ' if listened else ''}`stoker server` is running."
-    text = " ".join(sentences if running else [absent, *sentences])
-    return Why("served" if running else "no_server", text[:1].lower() + text[1:].removesuffix("."))
+    told = sentences if running else [absent, *sentences]
+    text = " ".join(told)
+    return Why(
+        "served" if running else "no_server", text[:1].lower() + text[1:].removesuffix("."), serving.advise_job(told)
+    )
 
 
 def _view(project: Project, row: served.Host) -> HostView:
     from stoker._store import served
+    from stoker._wording import serving
 
-    facts = project.host_facts(row.id)
+    facts, refusals = project.host_facts(row.id), tuple(served.why_host(project.db, row.id) or ())
     return HostView(
         **asdict(row),
         platform=facts.platforms[0] if facts.platforms else "",
         cores=facts.cores,
         cards=tuple(HostCards(gpu.model or gpu.kind, gpu.count, gpu.vram_bytes) for gpu in facts.gpus),
-        refusals=tuple(served.why_host(project.db, row.id) or ()),
+        refusals=refusals,
+        advice=serving.advise_host(refusals),
     )

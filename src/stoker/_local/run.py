@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,13 +41,14 @@ class Settings:
     restart: bool = False
     retry_failed: bool = False
     door: "Door | None" = None  # through which other machines join
+    beside: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext  # entered once it has the directory
 
 
 def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Summary:
     began = time.monotonic()
     lock = _take(layout)
     try:
-        with Project.open(layout, create=True) as project:
+        with Project.open(layout, create=True) as project, settings.beside():
             mark = f"{lock.identity}:"
             orphans = end_orphans(mark)
             station = Station(settings.declared, read_orders(layout))
@@ -66,7 +68,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
                 batch=plan.name,
                 jobs=counts,
                 skipped=skipped,
-                failed_earlier=failed_earlier,
+                failed_earlier=min(failed_earlier, counts.failed),  # the user may have had some retried
                 seconds=round(time.monotonic() - began, 3),
                 interrupted=interrupted and counts.waiting + counts.running > 0,
                 error=error,

@@ -6,21 +6,19 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
+from stoker._local.answers import BatchAnswers
 from stoker._local.attempts import Attempt, Performer
 from stoker._local.books import Books
 from stoker._local.views import Kind, News, Status
 from stoker._local.waits import Waits
 from stoker._model import commands as c
 from stoker._model import events as e
-from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
 from stoker._model.work import Exit, TaskId
 from stoker._runner import Handle, Runner
 from stoker._station import control
 from stoker._station.inbox import Inbox, catch_signals, wait_for
-from stoker._station.requests import AskDevices, AskStatus, Request
 from stoker._station.station import Station
-from stoker._station.views import RunningJob, WaitingJob
 from stoker._store import Layout
 
 if TYPE_CHECKING:
@@ -51,11 +49,12 @@ class Session:
         self._runner = runner
         self._display = display
         self._batch = books.batch.spec
-        self._uses_cards = any(variant.demand.cards for variant in self._batch.variants)
         self._performer = Performer(self._batch, layout, runner, station.cores)
         self._waits = Waits(station, books)
         self._handles: dict[TaskId, Handle] = {}
         self._inbox = Inbox()
+        self._answers = BatchAnswers(station, self._inbox, books)
+        self._uses_cards = self._answers.uses_cards
         self._wake_at: float | None = None
         self._read_now = asyncio.Event()
         self._leave_at: float | None = None
@@ -79,10 +78,11 @@ class Session:
         if self._display.live:
             self._inbox.spawn(self._show())
         try:
-            async with control.serving(self._layout.socket, self._answer, lambda w: self._books.say(Kind.NOTE, w)):
+            async with control.serving(self._layout.socket, self._answers, lambda w: self._books.say(Kind.NOTE, w)):
                 await self._loop()
         finally:
             await self._end_all()
+        self._answers.leave_keepsake(self._layout)
         return None
 
     def follow_guests(self, feeder: "SharedFeeder", check_server: Callable[[], None]) -> None:
@@ -178,7 +178,7 @@ class Session:
         while True:
             await asyncio.sleep(SHOW_EVERY_S)
             await self._inbox.caught_up()
-            self._display.show(self._status())
+            self._display.show(self._answers.status())
 
     def _interrupt(self, number: int) -> None:
         if not self.interrupted:
@@ -198,50 +198,3 @@ class Session:
         while self._handles and not self._leave_at:
             await asyncio.sleep(0.05)
         await self._inbox.close()
-
-    async def _answer(self, request: Request) -> object:
-        if isinstance(request, AskDevices) and request.order and request.order.device in self._station.devices:
-            self._inbox.post(request.order)
-        await self._inbox.caught_up()
-        if isinstance(request, AskStatus):
-            return self._status()
-        if isinstance(request, AskDevices):
-            return self._station.view(self._jobs_by_card()) if self._uses_cards else None
-        # A job that the core has not been given yet waits for what the newest one that it has waits for.
-        tasks = [request.job, *reversed(self._station.host.first_waiting())]
-        reason = next(filter(None, map(self._station.host.explain, tasks)), None)
-        return self._station.why(reason) if reason else None
-
-    def _jobs_by_card(self) -> dict[DeviceId, list[TaskId]]:
-        jobs: dict[DeviceId, list[TaskId]] = {}
-        for task, attempt in self._books.attempts.items():
-            for card in attempt.start.cards:
-                jobs.setdefault(card, []).append(task)
-        return jobs
-
-    def _status(self) -> Status:
-        station, now = self._station, time.monotonic()
-        running = tuple(
-            RunningJob(
-                task,
-                attempt.start.variant.id,
-                tuple(station.numbers[card] for card in attempt.start.cards),
-                round(now - attempt.started_at, 3),
-                station.why(station.host.explain(task) or r.Unverified()),
-            )
-            for task, attempt in self._books.attempts.items()
-        )
-        waiting = tuple(
-            WaitingJob(task, station.why(reason))
-            for task in station.host.first_waiting()
-            if (reason := station.host.explain(task))
-        )
-        return Status(
-            batch=self._batch.name,
-            active=True,
-            jobs=self._books.counts,
-            eta_s=self._books.eta_s(),
-            running=running,
-            waiting=waiting,
-            devices=station.cards(self._jobs_by_card()) if self._uses_cards else (),
-        )

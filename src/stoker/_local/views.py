@@ -36,6 +36,7 @@ class HostView(Struct, frozen=True, kw_only=True):
     credit: float
     recent_credit: float  # a day
     refusals: tuple[str, ...]  # when it last asked for work
+    advice: str = ""
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -114,6 +115,10 @@ class Kind(StrEnum):
     WAIT = "wait"
     CARD = "card"
     NOTE = "note"
+
+    @property
+    def level(self) -> str:
+        return "error" if self is Kind.FAILED else "warning" if self in (Kind.RETRY, Kind.CARD) else "info"
 
 
 class News(Struct, frozen=True):

@@ -8,6 +8,8 @@ from stoker._model.events import Order
 from stoker._store import Layout
 from stoker._system.files import write_whole
 
+PAUSE_KEEPS_S = 10.0  # how long a paused card's jobs stay suspended, unless the user says
+
 
 def read_orders(layout: Layout) -> dict[DeviceId, Order]:
     try:

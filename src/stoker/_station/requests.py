@@ -8,6 +8,7 @@ import msgspec
 
 from stoker._model.errors import StateError
 from stoker._model.events import UserAsked
+from stoker._station.sights import Filter, Order
 from stoker._store import Layout
 from stoker._system.files import is_locked, socket_address
 
@@ -30,7 +31,47 @@ class AskWhy(msgspec.Struct, tag=True):
     job: str
 
 
-Request = AskStatus | AskDevices | AskWhy
+class AskMoment(msgspec.Struct, tag=True):
+    pass
+
+
+class AskOverview(msgspec.Struct, tag=True):
+    pass
+
+
+class AskTimeline(msgspec.Struct, tag=True):
+    window_s: float
+
+
+class AskLog(msgspec.Struct, tag=True):
+    pass
+
+
+class AskJobs(msgspec.Struct, tag=True):
+    """Only a client is asked: a batch's jobs are read from its store."""
+
+    wanted: Filter
+
+
+class AskJob(msgspec.Struct, tag=True):
+    """Only a client is asked."""
+
+    id: str
+
+
+class AskLive(msgspec.Struct, tag=True):
+    """Only a run is asked: what it knows of these unfinished jobs, beyond what its store has."""
+
+    jobs: dict[str, str]  # names, by id
+
+
+class Give(msgspec.Struct, tag=True):
+    order: Order
+
+
+Request = (
+    AskStatus | AskDevices | AskWhy | AskMoment | AskOverview | AskTimeline | AskLog | AskJobs | AskJob | AskLive | Give
+)
 
 
 def ask(layout: Layout, request: Request, answer: type[T]) -> T | None:

@@ -13,10 +13,12 @@ from stoker._model import reasons as r
 from stoker._model.commands import Step
 from stoker._model.devices import Device, DeviceId, Machine, Mode
 from stoker._model.work import TaskId
-from stoker._station.views import CardView, Devices, Why
+from stoker._station.timeline import CPU, Recorder
+from stoker._station.views import CardView, Devices, WaitingJob, Why
 from stoker._system import machine
 from stoker._wording import reasons as wording
 from stoker._wording import text
+from stoker._wording.advice import Reader, advise
 
 Owners = Callable[[Iterable[int]], dict[int, TaskId | None]]
 
@@ -28,6 +30,7 @@ _STATES: dict[type[r.Reason], str] = {
     r.Prohibited: "prohibited",
     r.HeldByOther: "held",
     r.CardFull: "held",
+    r.Reserved: "reserved",
     r.Paused: "paused",
     r.Draining: "draining",
     r.TooHot: "hot",
@@ -41,9 +44,11 @@ class Station:
         orders: Mapping[DeviceId, e.Order],
         clock: Callable[[], float] = time.monotonic,
         names: Callable[[str], str] = str,
+        reader: Reader = Reader.BATCH,
     ) -> None:
         """`names` gives what users call a task, a variant or a project."""
-        self._names = names
+        self.names = names
+        self.reader = reader
         self.clock = clock
         self.host = Host()
         self.cores = machine.cores()
@@ -52,9 +57,13 @@ class Station:
         self._monitor = Monitor(declared)
         self._orders = dict(orders)
         self.notes: tuple[str, ...] = ()
+        self.recorder = Recorder(self._why_idle)
 
     def handle(self, events: Sequence[e.Event]) -> Step:
-        return self.host.handle(self.clock(), events)
+        now = self.clock()
+        step = self.host.handle(now, events)
+        self.recorder.record(now, events, step)
+        return step
 
     def read_machine(self, ours_bytes: int = 0) -> e.Event:
         total, available = machine.memory()
@@ -101,20 +110,35 @@ class Station:
         await self._monitor.close()
 
     def words(self, reason: r.Reason) -> str:
-        return wording.explain(reason, self.numbers, self._names)
+        return wording.explain(reason, self.numbers, self.names)
 
     def place(self, cards: Iterable[DeviceId]) -> str:
         return wording.place(cards, self.numbers)
 
     def why(self, reason: r.Reason) -> Why:
-        return Why(wording.code(reason), self.words(reason))
+        return Why(wording.code(reason), self.words(reason), advise(reason, self.reader, self.numbers))
 
-    def cards(self, jobs: Mapping[DeviceId, list[TaskId]]) -> tuple[CardView, ...]:
+    def waiting(self) -> tuple[WaitingJob, ...]:
+        reasons = {task: self.host.explain(task) for task in self.host.first_waiting()}
+        return tuple(WaitingJob(self.names(task), self.why(reason)) for task, reason in reasons.items() if reason)
+
+    def cards(self) -> tuple[CardView, ...]:
+        jobs: dict[DeviceId, list[str]] = {}
+        for task, start in self.recorder.placed.items():
+            for card in start.cards:
+                jobs.setdefault(card, []).append(self.names(task))
         devices = sorted(self.devices.values(), key=lambda device: device.number)
         return tuple(self._card(device, tuple(jobs.get(device.id, ()))) for device in devices)
 
-    def view(self, jobs: Mapping[DeviceId, list[TaskId]]) -> Devices:
-        return Devices(self.cores, machine.memory()[0], self.cards(jobs), self.notes)
+    def view(self) -> Devices:
+        return Devices(self.cores, machine.memory()[0], self.cards(), self.notes)
+
+    def _why_idle(self, lane: DeviceId) -> r.Reason:
+        if lane != CPU:
+            return self.host.explain_card(lane)
+        waits = (why for task in self.host.first_waiting() if isinstance(why := self.host.explain(task), r.Waiting))
+        refusals = (refusal for why in waits for refusal in why.variants.values())
+        return next((refusal for refusal in refusals if not isinstance(refusal, r.NoDevice)), r.NoWork())
 
     def _card(self, device: Device, jobs: tuple[TaskId, ...]) -> CardView:
         trouble = self.host.out_of_use(device.id)
@@ -149,6 +173,6 @@ def survey(declared: Mapping[str, int], orders: Mapping[DeviceId, e.Order]) -> D
     async def look() -> Devices:
         async with contextlib.aclosing(Station(declared, orders)) as station:
             station.handle(await station.discover())
-            return station.view({})
+            return station.view()
 
     return asyncio.run(look())

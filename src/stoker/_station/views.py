@@ -6,6 +6,7 @@ from msgspec import Struct
 class Why(Struct, frozen=True):
     reason: str  # a short name for programs
     text: str
+    advice: str = ""  # what the user can do about it
 
 
 class CardView(Struct, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Prometheus metrics. They are read from the state when they are asked for, so they cost nothing between scrapes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -30,7 +30,8 @@ def exposition(role: str, metrics: Iterable[Metric]) -> web.Response:
     return web.Response(body=generate_latest(registry), headers=headers)
 
 
-class _Ready(NamedTuple):
+@dataclass(eq=False)  # the registry hashes it
+class _Ready:
     metrics: list[Metric]
 
     def collect(self) -> list[Metric]:

@@ -34,7 +34,7 @@ export function action(label, work, { ask, ...props } = {}) {
 }
 
 // Columns are {label, cell(row), class}: "num" aligns right, "wide" takes the spare room, "name" breaks anywhere.
-// On a phone each row becomes a block, and each cell shows its column's label.
+// On a phone each row becomes a block, and each cell shows its column's label, unless it is "bare".
 export function table(columns, rows, { key, none = "None." }) {
   if (!rows.length) return empty(none);
   const shown = columns.filter(Boolean);

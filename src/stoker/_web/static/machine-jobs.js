@@ -1,0 +1,80 @@
+// The queue, which the server filters and pages, and one job with its attempts and output.
+
+import { link } from "./app.js";
+import { h } from "./dom.js";
+import { clock, date, duration, percent, relative, sentence, size } from "./format.js";
+import { capital, explained, jobLink, jobOrders, noun, order, spelt, stateBadge, withCode } from "./machine-parts.js";
+import { badge, choices, empty, pager, panel, search, stats, table } from "./widgets.js";
+
+export function jobsPage({ jobs, overview, now }, params) {
+  const isClient = overview.role === "client";
+  const { at_risk: _, ...states } = jobs.counts;
+  const all = Object.values(states).reduce((sum, count) => sum + count, 0);
+  const options = Object.entries(jobs.counts).map(([state, count]) => [state, capital(spelt(state)), count]);
+  const tools = [
+    choices("state", params.state, ["", "All", all], ...options),
+    search("search", params.search, `Find a ${noun(overview)}`),
+    overview.counts.failed > 0 && order("retry", "failed", "", { label: "Retry all failed" }),
+  ];
+  const columns = [
+    { label: capital(noun(overview)), class: "name", cell: (job) => [jobLink(job), job.note && h("div.note", { title: job.note, class: !isClient && "mono" }, job.note)] },
+    { label: "State", class: "bare", cell: (job) => stateBadge(job.state) },
+    isClient && { label: "Progress", class: "num", cell: (job) => job.fraction > 0 && percent(job.fraction) },
+    { label: "Time", class: "num", cell: (job) => job.elapsed_s > 0 && duration(job.elapsed_s) },
+    isClient && { label: "Left", class: "num", cell: (job) => job.remaining_s > 0 && duration(job.remaining_s) },
+    isClient && { label: "Deadline", cell: (job) => deadline(job, now) },
+    { label: "Why", class: "wide", cell: (job) => job.why && h("span.why", { title: job.why.advice }, withCode(sentence(job.why.text))) },
+    { label: "", class: "num", cell: jobOrders },
+  ];
+  const none = `No ${noun(overview)}${params.state || params.search ? " matches" : "s"}.`;
+  return panel("Queue", tools, table(columns, jobs.rows, { key: (job) => job.id, none }), pager(jobs));
+}
+
+function deadline(job, now) {
+  const warning = job.at_risk && (job.deadline < now ? badge("late", "bad") : badge("at risk", "warn"));
+  return h("span", { title: date(job.deadline) }, relative(job.deadline, now), warning && [" ", warning]);
+}
+
+export function jobPage({ job: detail, now }) {
+  const { job } = detail;
+  return [
+    h(
+      "section.panel",
+      { key: "job" },
+      h("header", h("h2.name", job.name), stateBadge(job.state), h("div.tools", jobOrders(job))),
+      h("div.pad.about", explained(job.why), detail.command && h("pre.command", detail.command)),
+    ),
+    job.deadline != null &&
+      stats(
+        ["Project", job.note],
+        ["Progress", percent(job.fraction)],
+        ["Time so far", duration(job.elapsed_s)],
+        ["Time left", duration(job.remaining_s)],
+        ["Deadline", relative(job.deadline, now), date(job.deadline) + (job.at_risk ? ", at risk" : ""), job.at_risk && "warn"],
+      ),
+    detail.attempts.length > 0 && panel("Attempts", null, attempts(detail, now)),
+    h("div.columns", { key: "output" }, detail.output.map(output)),
+  ];
+}
+
+function attempts({ job, attempts, attempt }, now) {
+  const choose = ({ number }) =>
+    number === attempt ? h("span.muted", "Shown below") : h("a", { href: link("job", { id: job.id, attempt: number }) }, "Show output");
+  const length = (each) => (each.ended_at ?? (each.outcome === "running" ? now : NaN)) - each.started_at;
+  const columns = [
+    { label: "#", class: "num", cell: (each) => each.number },
+    { label: "Where", cell: (each) => each.place },
+    { label: "Started", cell: (each) => (now - each.started_at < 43200 ? clock : date)(each.started_at) },
+    { label: "Time", class: "num", cell: (each) => length(each) >= 0 && duration(length(each)) },
+    { label: "Outcome", class: "bare", cell: (each) => stateBadge(each.outcome) },
+    { label: "Detail", class: "wide", cell: (each) => each.detail },
+    { label: "", class: "num", cell: choose },
+  ];
+  return table(columns, attempts, { key: (each) => each.number });
+}
+
+function output({ stream, text, skipped_bytes }) {
+  const skipped = skipped_bytes > 0 && h("span.muted", `The first ${size(skipped_bytes)} are left out: `, h("code", "stoker logs"), " has all.");
+  const lines = text.split(/(?<=\n)/).map((line) => h("span", line));
+  return panel(stream, skipped, text ? h("pre.output", { follow: true, tabindex: 0, "aria-label": stream }, lines) : empty("Nothing."));
+}

@@ -1,0 +1,133 @@
+// The first page: how far the work has got, each card with its tasks and its reason, and what waits.
+
+import { link } from "./app.js";
+import { h } from "./dom.js";
+import { count, duration, number, percent, size } from "./format.js";
+import { logLines } from "./machine-log.js";
+import { explained, jobLink, noun, order, stateBadge } from "./machine-parts.js";
+import { chart } from "./machine-timeline.js";
+import { empty, meter, panel, stats } from "./widgets.js";
+
+const MOST_TASKS = 6;
+const MOST_LINES = 6;
+const WARM_C = 80;
+
+export function overviewPage({ overview, timeline, log }) {
+  const more = (path, params, words) => h("a", { href: link(path, params) }, words);
+  return [
+    overview.problems.map((problem) => h("p.banner.warn", problem)),
+    overview.role === "run" ? batchFigures(overview) : clientFigures(overview),
+    overview.active && h("div.cards", { key: "cards" }, overview.cards.map((card) => cardTile(card, overview)), cpuTile(overview)),
+    timeline.lanes.length > 0 && panel("Recently", more("timeline", {}, "Timeline"), chart(timeline)),
+    h(
+      "div.columns",
+      { key: "lists" },
+      overview.active && panel("What waits, and why", more("jobs", { state: "waiting" }, "Queue"), waiting(overview)),
+      panel("Trouble", more("log", { state: "trouble" }, "Log"), logLines(log.rows.slice(0, MOST_LINES), "None so far.")),
+    ),
+  ];
+}
+
+function batchFigures(overview) {
+  const { waiting, running, done, failed } = overview.counts;
+  const total = waiting + running + done + failed;
+  const parts = [[done / total, "good"], [failed / total, "bad"], [running / total, "info"]];
+  return h(
+    "div.figures",
+    { key: "figures" },
+    stats(
+      ["Done", number(done), `of ${count(total, "job")}`],
+      ["Running", number(running), cardsBusy(overview)],
+      ["Waiting", number(waiting), overview.active && machineOrders(overview, "batch")],
+      ["Failed", number(failed), failed > 0 && h("a", { href: link("jobs", { state: "failed" }) }, "See why"), failed && "bad"],
+      overview.active && ["Time left", duration(overview.eta_s && Math.round(overview.eta_s)), `${percent((done + failed) / total)} through`],
+    ),
+    meter(`${number(done)} done and ${number(failed)} failed, of ${number(total)}`, ...parts),
+  );
+}
+
+function clientFigures(overview) {
+  const { running, waiting, downloading, uploading, to_report } = overview.counts;
+  const risk = overview.at_risk > 0 && h("a", { href: link("jobs", { state: "at_risk" }) }, "See which");
+  const total = (field) => overview.projects.reduce((sum, project) => sum + project[field], 0);
+  return stats(
+    ["Running", number(running), cardsBusy(overview)],
+    ["Waiting", number(waiting), machineOrders(overview, "all tasks")],
+    ["Deadlines at risk", number(overview.at_risk), risk, risk && "warn"],
+    ["In transfer", number(downloading + uploading), `${number(to_report)} to report`],
+    ["Done", number(total("done")), `${number(total("failed"))} failed`],
+  );
+}
+
+function cardsBusy({ cards }) {
+  return cards.length > 0 && `${cards.filter((card) => card.jobs.length).length} of ${count(cards.length, "card")} busy`;
+}
+
+function machineOrders({ verbs }, subject) {
+  const label = (verb) => `${{ pause: "Pause", drain: "Drain", resume: "Resume" }[verb]} ${subject}`;
+  return verbs.map((verb) => order(verb, "machine", "", { label: label(verb), class: "link" }));
+}
+
+function cardTile(card, overview) {
+  const subject = `card ${card.number}`;
+  const tasks = overview.running.filter((job) => job.cards?.includes(card.number));
+  const used = card.memory_bytes && card.free_bytes != null ? card.memory_bytes - card.free_bytes : null;
+  const memory = used == null ? size(card.memory_bytes) : `${size(used)} of ${size(card.memory_bytes)}`;
+  const stopped = ["paused", "draining", "drained", "quarantined"].includes(card.state);
+  const usage = overview.usage[card.id];
+  const seen = usage && Object.values(usage.idle_s).reduce((sum, seconds) => sum + seconds, usage.busy_s);
+  return h(
+    "section.panel.card",
+    { key: card.id, "aria-label": `Card ${card.number}` },
+    h("header", h("h2", { title: card.id }, h("span.muted", card.number), card.model), stateBadge(card.state)),
+    h(
+      "div.gauge",
+      h("span", { title: "Memory in use" }, memory),
+      h("span", { class: card.temperature_c >= WARM_C && "warn" }, card.temperature_c != null && `${card.temperature_c} °C`),
+      meter(`Memory: ${memory}`, [used / card.memory_bytes, "muted"]),
+    ),
+    h("div.doing", taskList(tasks), card.state !== "busy" && explained(card.why)),
+    h(
+      "footer",
+      h("span.muted", { title: "Since stoker started" }, seen > 0 && `Busy ${percent(usage.busy_s / seen)}`),
+      order(stopped ? "resume" : "pause", "card", card.id, { key: "pause", subject }),
+      !stopped && order("drain", "card", card.id, { key: "drain", subject }),
+    ),
+  );
+}
+
+function cpuTile(overview) {
+  const tasks = overview.running.filter((job) => !job.cards);
+  const cores = (jobs) => jobs.reduce((sum, job) => sum + (job.cpus ?? 0), 0);
+  const [own, all] = [cores(tasks), cores(overview.running)];
+  const words = `${number(all, 2)} of ${count(overview.cores, "core")} reserved`;
+  const without = all > 0 ? `The cores feed the cards. No ${noun(overview)} runs on them alone.` : `No ${noun(overview)} is running.`;
+  const state = all > 0 ? "busy" : "idle";
+  return h(
+    "section.panel.card",
+    { key: "cpu", "aria-label": "CPU", class: !overview.cards.length && "alone" },
+    h("header", h("h2", "CPU"), stateBadge(state)),
+    h("div.gauge", h("span", words), h("span"), meter(words, [own / overview.cores, "info"], [(all - own) / overview.cores, "muted"])),
+    h("div.doing", tasks.length ? taskList(tasks, overview.cards.length ? MOST_TASKS : 8 * MOST_TASKS) : h("p.muted", without)),
+  );
+}
+
+function taskList(tasks, most = MOST_TASKS) {
+  const item = (job) =>
+    h(
+      "li",
+      { key: job.id },
+      jobLink(job),
+      h("span.muted", job.fraction > 0 && `${percent(job.fraction)} · `, duration(Math.round(job.elapsed_s))),
+      job.why?.reason !== "placed" && job.why && h("small.warn", job.why.text),
+    );
+  const rest = tasks.length - most;
+  const more = rest > 0 && h("li", h("a.muted", { href: link("jobs", { state: "running" }) }, `and ${number(rest)} more`));
+  return tasks.length > 0 && h("ul.tasks", tasks.slice(0, most).map(item), more);
+}
+
+function waiting(overview) {
+  const item = ({ job, why }) => h("li", h("a.name", { href: link("jobs", { search: job }) }, job), explained(why));
+  const shown = overview.waiting.slice(0, MOST_LINES);
+  return shown.length ? h("ul.reasons", shown.map(item)) : empty("Nothing is waiting.");
+}
