@@ -56,7 +56,7 @@ def test_smallest_file_is_one_job(user):
         SAMPLE.replace("\n", "\r\n"),
         SAMPLE.replace("\n", "\r"),
         SAMPLE.replace(" = ", "\xa0=\xa0"),
-        SAMPLE.replace("min_capability", "Min-Capability").replace("[jobs]", "[JOBS]"),
+        SAMPLE.replace("min_capability", "Min-Capability").replace("[jobs]", "[JOBS]").replace("{ lr", "{ LR"),
         SAMPLE.replace("0.5", "0,5"),
         SAMPLE.replace("0.5", ".5")
         .replace('"6G"', "6 GiB # or more")
@@ -161,3 +161,13 @@ def test_doubtful_grid_is_run_with_a_warning(user):
         "b.toml:5: a: `1,2` is one value, so it makes one job. For several, write a list in [ ]",
         "b.toml:5: b: no command holds {b}, so its values make no difference to the jobs. Use it, or remove it",
     )
+
+
+def test_decimal_commas_in_a_list_draw_a_warning(user):
+    [warning] = user.batch('["echo", "{lr}"]', "grid.lr = [0,1, 0,5]").warnings
+    assert warning.startswith("b.toml:5: each comma in this list starts another value")
+
+
+def test_a_refusal_names_every_error(user):
+    message = user.refusal(user.toml, SAMPLE.replace('"90m"', '"soon"').replace("vram", "vrma"))
+    assert [line.split()[0] for line in message.splitlines()] == ["b.toml:9:", "b.toml:15:"]

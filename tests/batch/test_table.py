@@ -24,6 +24,7 @@ def table(user, content, command='["echo", "{model}", "{lr}"]', more=""):
         PLAIN.replace(",", " ,\xa0"),
         PLAIN.replace("\n", ",,\n,,,\n\n"),
         PLAIN.replace("model,lr", "Model,LR"),
+        f"```csv\n{PLAIN}```\n",
         "Sweep, second try\n\n" + PLAIN,
         "sep=;\n" + PLAIN.replace(",", ";"),
         '"model" , "lr" \n"café" ,\xa0"007"\n"large","1e-3"',
@@ -35,6 +36,15 @@ def test_same_jobs_however_it_was_saved(user, saved):
     read = table(user, saved)
     assert read.parameters == [{"model": "café", "lr": "007"}, {"model": "large", "lr": "1e-3"}]
     assert read.keys == table(user, PLAIN).keys
+
+
+def test_one_column_of_decimal_commas(user):
+    assert table(user, "lr\n0,10\n2\n", '["echo", "{lr}"]').parameters == [{"lr": "0,10"}, {"lr": "2"}]
+
+
+def test_a_header_is_matched_as_it_looks(user):
+    read = table(user, "Dure\u0301e\xa0max\n1\n", '["echo", "{durée max}"]')
+    assert read.parameters == [{"durée max": "1"}]
 
 
 def test_decimal_comma_and_empty_value_stay_as_typed(user):
@@ -63,6 +73,8 @@ def test_reads_what_a_spreadsheet_writes(user, rows, delimiter, quoting):
         (PLAIN + '"big" one,1\n', "p.csv:4: a value that starts with a double quote does not end with one"),
         (PLAIN + PLAIN, "p.csv:4: this row repeats the header"),
         ("model,lr,LR\na,1,2\n", "p.csv:1: two columns are named `lr`"),
+        (PLAIN.encode() + "thé,1\n".encode("cp1252"), "p.csv:4: this line is not in UTF-8, but other parts are"),
+        (PLAIN + "x\0,1\n", "p.csv:4: this is not a text file, as it holds a NUL"),
         ("model,lr\n", "p.csv: there are no jobs in it"),
         ("", "p.csv: there are no jobs in it"),
         ("modle,lr\na,1\n", "b.toml:3: command: unknown placeholder {model}; did you mean {modle}?"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from stoker._batch import files, sweep
-from stoker._batch.placeholders import why_unused
+from stoker._batch.placeholders import folded, why_unused
 from stoker._batch.plan import Draft
 from stoker._batch.sweep import Axis
 from stoker._batch.table import read_table
@@ -32,7 +32,7 @@ def read_jobs(section: Table, base: Path, used: set[str], knows_all: bool) -> Jo
         with section.blaming("each_file"):
             _add_files(jobs, pattern, base)
     if grid := section.table("grid"):
-        places += [(grid, name, axis) for name, axis in _parameters(grid).items()]
+        places += [(grid, name, axis) for name, axis in _parameters(grid, used).items()]
         jobs.axes += [axis for _, _, axis in places]
     if (table := section.get("table", os.path.expanduser)) is not None:
         if axis := _table(section, table, used - set(sweep.names_of(jobs.axes)), knows_all):
@@ -71,7 +71,7 @@ def _add_files(jobs: Jobs, pattern: str, base: Path) -> None:
     jobs.axes[-1] = Axis(("file", "stem"), rows, [label for label, _, _ in found])
 
 
-def _parameters(grid: Table) -> dict[str, Axis]:
+def _parameters(grid: Table, used: set[str]) -> dict[str, Axis]:
     """One whose values cannot be used has none. They are counted first, as a range too long would fill the memory."""
     given: dict[str, sweep.Values] = {}
     for name, value in grid.values.items():
@@ -80,11 +80,14 @@ def _parameters(grid: Table) -> dict[str, Axis]:
             given[name] = sweep.values(choices[0]) if isinstance(value, str) and choices else choices
         if isinstance(value, str) and "," in value:
             grid.warn(name, f"`{value[:80]}` is one value, so it makes one job. For several, write a list in [ ]")
-    axes = {name: Axis((name.strip(),), [], []) for name in grid.values}
+    typed = {name: name.strip() for name in grid.values}
+    spelling = {folded(name): name for name in sorted(used.difference(typed.values()))}
+    names = {key: name if name in used else spelling.get(folded(name), name) for key, name in typed.items()}
+    axes = {key: Axis((name,), [], []) for key, name in names.items()}
     with grid.blaming("grid"):
         sweep.check_counts([len(choices) or 1 for choices in given.values()])
         for name, found in given.items():
             with grid.blaming(name):
                 if found or not grid.values[name]:
-                    axes[name] = sweep.parameter(name.strip(), found)
+                    axes[name] = sweep.parameter(names[name], found)
     return axes

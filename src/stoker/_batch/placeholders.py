@@ -1,6 +1,7 @@
 """Whether a command's placeholders and the jobs' parameters fit each other."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from stoker._batch import sweep
@@ -12,6 +13,11 @@ from stoker._model.template import is_plain, names_in_code, placeholders, unknow
 
 def names_in(words: Iterable[str]) -> set[str]:
     return {name for word in words for name in placeholders(word)}
+
+
+def folded(name: str) -> str:
+    """A parameter's name without what a person does not see or mean: case, kinds of space, forms of an accent."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split())
 
 
 def unknown_names(words: Sequence[str], axes: Sequence[Axis]) -> Iterator[str]:

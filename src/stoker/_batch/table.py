@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from stoker._batch.placeholders import folded
 from stoker._batch.sweep import Axis
 from stoker._input.problems import Problems, Refusal, refusal
 from stoker._input.text import LARGEST_LIST_BYTES, read_text
 
 _DELIMITERS = ",;\t"
 _TITLE_ROWS = 20
+_DECIMAL = re.compile(r"-?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
 _MOST_COLUMNS, _MOST_CELLS = 16_384, 50_000_000
 
 Row = tuple[int, list[str]]  # its first line, and its cells
@@ -27,9 +29,9 @@ def read_table(path: Path, wanted: Collection[str] | None, problems: Problems) -
     header is known by its looks. Raises InputError if no row can be read.
     """
     text = read_text(path, LARGEST_LIST_BYTES)
-    spelling = {name.casefold(): name for name in sorted(wanted or ())}
+    spelling = {folded(name): name for name in sorted(wanted or ())}
     delimiter, title, (line, cells) = _find_header(path, text, None if wanted is None else spelling)
-    header = [name if name in (wanted or ()) else spelling.get(name.casefold(), name) for name in cells]
+    header = [name if name in (wanted or ()) else spelling.get(folded(name), name) for name in cells]
     while header and not header[-1]:
         header.pop()
     if len(header) > _MOST_COLUMNS or text.count(delimiter) > _MOST_CELLS:
@@ -59,6 +61,8 @@ def _values(path: Path, rows: Iterator[Row], header: list[str], delimiter: str, 
         for line, cells in rows:
             if len(cells) > width and not any(cells[width:]):
                 del cells[width:]
+            if width == 1 and len(cells) == 2 and _DECIMAL.fullmatch(whole := delimiter.join(cells)):
+                cells = [whole]  # a spreadsheet that separates by semicolons has none to write here
             if len(cells) == width and (cells != header or width == 1):
                 values += cells
                 continue
@@ -82,7 +86,7 @@ def _find_header(path: Path, text: str, wanted: Collection[str] | None) -> tuple
         widths = Counter(len(cells) for _, cells in rows[1:])
         for place, (line, cells) in enumerate(rows[: _TITLE_ROWS + 1]):
             if wanted is not None:
-                fit = len({cell.casefold() for cell in cells}.intersection(wanted))
+                fit = len({folded(cell) for cell in cells}.intersection(wanted))
             else:
                 fit = _likeness(cells, [above for _, above in rows[:place]], widths) if place + 1 < len(rows) else 0
             choices.setdefault((fit, -line, len(cells)), (delimiter, rows[:place], (line, cells)))

@@ -77,6 +77,8 @@ def kind_of(path: Path) -> Kind:
     head, suffix = head_of(path), path.suffix.lower()
     if kind := NAMES.get(path.name.lower()):
         return kind
+    if not head.strip() and suffix == ".xml":
+        raise refusal(path, 1, "the file is empty. Fill it in again, or remove it")
     if suffix in (".csv", ".tsv"):
         return Kind.TABLE
     if suffix == ".xml" or re.match(r"\s*<[!?]|\s*<\w+[^<>\n]*>\s*<", head):

@@ -21,7 +21,6 @@ _CHUNK_BYTES = 1 << 20
 _WRITER_WAIT_S = 2.0
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SURELY_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf")
-_NOT_TEXT = "this is not a text file that stoker can read. Save it as plain text, in UTF-8"
 
 
 def read_text(path: Path, largest: int = LARGEST_BYTES, *, patient: bool = False) -> str:
@@ -40,8 +39,10 @@ def read_text(path: Path, largest: int = LARGEST_BYTES, *, patient: bool = False
         raise refusal(path, 0, f"it cannot be opened ({error.strerror}). Check its path and permissions") from None
     _check_one_encoding(path, data)
     if (text := decode(data)) is None:
-        raise refusal(path, 0, _NOT_TEXT)
+        raise refusal(path, 0, "this is not a text file that stoker can read. Save it as plain text, in UTF-8")
     _check_locale(path, text)
+    if text.startswith("```") and (bare := text.rstrip()).endswith("\n```"):  # as copied from a README
+        return bare[bare.index("\n") : -3]
     return text
 
 
@@ -82,7 +83,8 @@ def _read(path: Path, file: BinaryIO, largest: int, start: bytes = b"") -> bytes
         data += chunk
         lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
         if b"\0" in chunk and not data.startswith(_WIDE):
-            raise refusal(path, 0, _NOT_TEXT)
+            line = data.count(b"\n", 0, data.index(0)) + 1
+            raise refusal(path, line * (line > 1), "this is not a text file, as it holds a NUL. Save it as plain UTF-8")
         if len(data) > largest:
             raise _too_large(path, largest)
         if lines > MOST_LINES:
