@@ -56,6 +56,9 @@ class Blobs(abc.ABC):
         """Where the file would be, if files are on this machine. Only for reading."""
         return None
 
+    def remove_drafts(self) -> None:  # noqa: B027
+        """What a `put` has left that was killed long ago. On S3 that is for the bucket's lifecycle rule."""
+
     def fetch(self, key: str, path: Path) -> None:
         try:
             with path.open("wb") as file:

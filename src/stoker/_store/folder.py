@@ -4,8 +4,8 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +14,9 @@ from urllib.parse import quote, unquote
 from stoker._model.errors import StateError
 from stoker._model.release import Blob
 from stoker._store.blobs import CHUNK_BYTES, Blobs, MissingBlobError, UploadError, check_offset, checked, describe
-from stoker._system.files import sync
+from stoker._system.files import DRAFT, replacing, sync
+
+_ABANDONED_S = 3600
 
 
 class FolderBlobs(Blobs):
@@ -32,15 +34,18 @@ class FolderBlobs(Blobs):
 
     @contextlib.contextmanager
     def writing(self, key: str) -> Iterator[BinaryIO]:
-        draft = self.path(key).with_name(f".new-{secrets.token_hex(8)}")
+        path = self.path(key)
         with self._clear_errors():
-            self._make_folder(draft.parent)
-            try:
-                with draft.open("xb") as file:
-                    yield file
-                self._publish(draft, key)
-            finally:
-                draft.unlink(missing_ok=True)
+            self._make_folder(path.parent)
+            with replacing(path) as file:
+                yield file
+
+    def remove_drafts(self) -> None:
+        with self._clear_errors():
+            for draft in self._root.glob(f"*/{DRAFT}*"):
+                with contextlib.suppress(FileNotFoundError):
+                    if draft.stat().st_mtime < time.time() - _ABANDONED_S:
+                        draft.unlink()
 
     def size(self, key: str) -> int | None:
         return self._size(self.path(key))

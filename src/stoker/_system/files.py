@@ -1,18 +1,21 @@
-"""Locks, safe writes, removal and socket addresses."""
+"""Locks, hashes, safe writes, removal and socket addresses."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shutil
 import stat
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 LARGE_FILE_BYTES = 16 << 20  # from here on a file that every job gets is linked to where it lies, not copied
+DRAFT = ".stoker_part_"
+_CHUNK_BYTES = 1 << 18
 
 
 class Lock:
@@ -73,24 +76,44 @@ def sync(path: Path) -> None:
         os.close(fd)
 
 
-def write_whole(path: Path, data: bytes, mode: int = 0o644, *, durable: bool = True) -> None:
-    """A crash or a full disk leaves the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.{threading.get_native_id()}")
+def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode: int = 0o666, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """An error, a crash or a full disk leaves the old file or the new one, never a part.
+
+    Only a crash leaves a draft beside it, whose name begins with DRAFT. Unless `durable`, a power cut may empty it.
+    """
+    draft = path.with_name(f"{DRAFT}{os.urandom(6).hex()}")
     try:
-        partial.unlink(missing_ok=True)
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
-            if os.geteuid() == 0:  # or else a client that runs as the folder's owner could not read it
-                with contextlib.suppress(PermissionError):
-                    os.fchown(file.fileno(), (folder := path.parent.stat()).st_uid, folder.st_gid)
-        if durable:
-            sync(partial)
-        partial.replace(path)
-    except OSError:
-        partial.unlink(missing_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        if isinstance(error, OSError) and error.filename == str(draft):
+            raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     if durable:
         sync(path.parent)
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o644, *, durable: bool = True) -> None:
+    with replacing(path, mode, durable=durable) as file:
+        file.write(data)
+        if os.geteuid() == 0:  # or else a client that runs as the folder's owner could not read it
+            with contextlib.suppress(PermissionError):
+                os.fchown(file.fileno(), (folder := path.parent.stat()).st_uid, folder.st_gid)
 
 
 def unlock_tree(path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import hashlib
 import inspect
 import os
 import signal
@@ -17,6 +16,7 @@ from stoker._model.release import Release, Tolerance
 from stoker._release.sheets import BadUpload, unpack
 from stoker._server.judging.code import load
 from stoker._server.judging.comparing import same_outputs
+from stoker._system.files import digest_of
 
 _PASSING = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EACCES, errno.ENOENT, errno.ENFILE, errno.ENOMEM}
 
@@ -83,9 +83,8 @@ def _obey(order: Unpack | Compare | Run) -> Answer:
 
 def _unpack(order: Unpack) -> Answer:
     for name, (path, sha256) in order.uploads.items():
-        with open(path, "rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
-                return Answer(why=f"found that {name} has changed in the project's store", failed=True)
+        if digest_of(Path(path)) != sha256:
+            return Answer(why=f"found that {name} has changed in the project's store", failed=True)
     try:
         unpack(order.release, {name: Path(path) for name, (path, _) in order.uploads.items()}, Path(order.folder))
     except BadUpload as error:
