@@ -32,8 +32,7 @@ def test_served_project_of_every_format_is_worked_off(request, tmp_path, engine,
     if engine == "postgres":
         move(layout, request.getfixturevalue("postgres_url"), None)
     with Running(Site.open(layout)) as running:
-        (sent_at,) = running.db.execute("SELECT max(started_at) FROM attempt").fetchone()
-        running.pass_time(sent_at + 8 * 86400 - running.now())  # past the deadline of that copy
+        running.pass_time(8 * 86400)  # past the deadline of that copy
         assert served.task_stderr(running.db, 3) == "it broke"
         assert {host.account_name for host in served.hosts(running.db, running.now())} == {"one", "two"}
         hosts = [running.host(), running.host()]

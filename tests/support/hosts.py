@@ -223,6 +223,7 @@ class Running:
             return asyncio.create_task(self.engine.run())
 
         self._keeping = self.wait(start())
+        self.wait(self.engine.keeper.time.now())  # or else time that a test passes could count as time it was away
 
     def stop_keeping(self):
         async def stop(task):

@@ -8,17 +8,20 @@ import contextlib
 import functools
 import itertools
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
+from stoker._model.errors import StateError
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.judge import Child
 from stoker._server.engine.mishaps import log_mishap
 from stoker._server.engine.rounds import Round, Workplace
+from stoker._server.engine.timekeeping import Timekeeper
 from stoker._store import Database, Site, Store
 from stoker._store.served import chores, life, litter, tasks
 from stoker._system.files import remove_tree
 
 _POLL_S = 1.0  # for what other processes have left
+_GATHER_S = 0.05  # so that results which come one by one share their commits
 _MOST_LANES = 8
 _IDLE_CHILD_S = 60.0
 _SCRATCH_EVERY_S = 60.0
@@ -37,7 +40,9 @@ class Keeper:
     ) -> None:
         self.patience_s = 60.0  # for one call of a validator or a hook, on small outputs
         self._place = Workplace(store, site, editions, clock, listeners)
-        self._store, self._blobs, self._clock = store, site.blobs, clock
+        self._store, self._blobs = store, site.blobs
+        self.time = Timekeeper(self._place)
+        self._said: dict[str, str] = {}  # by what was attempted: the fault that has been logged, while it lasts
         self._news, self._litter = asyncio.Event(), asyncio.Event()
         self._lanes: dict[int, asyncio.Task[None]] = {}
         self._idle: dict[int, tuple[float, Child]] = {}  # by batch, the longest idle first
@@ -49,21 +54,49 @@ class Keeper:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(_repeat(self._sweep, self._litter))
-                await _repeat(lambda: self._look(group), self._news)
+                group.create_task(self._repeat("remove files", self._sweep, self._litter))
+                await self._repeat("look after jobs", lambda: self._look(group), self._news, _GATHER_S)
         finally:
             self._lanes.clear()
             while self._idle:
                 await self._idle.popitem()[1][1].close()
 
+    async def _repeat(
+        self, attempt: str, step: Callable[[], Awaitable[None]], news: asyncio.Event, pause_s: float = 0.0
+    ) -> None:
+        while True:
+            news.clear()
+            with self._outliving(attempt):
+                await step()
+            await asyncio.sleep(pause_s)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_S):
+                    await news.wait()
+
+    @contextlib.contextmanager
+    def _outliving(self, attempt: str) -> Iterator[None]:
+        """A fault is named once, and work goes on when it has passed."""
+        try:
+            yield
+        except Exception as error:
+            if self._said.get(attempt) != str(error):
+                log_mishap(attempt, error)
+            self._said[attempt] = str(error)
+        else:
+            self._said.pop(attempt, None)
+
     async def _look(self, group: asyncio.TaskGroup) -> None:
-        now = self._clock()
-        overdue, batches = await self._store.read(
-            lambda db: (tasks.overdue_jobs(db, now, _AT_ONCE), chores.batches_with_chores(db, now))
-        )
-        if overdue:
-            await self._store.write(lambda db: self._time_out(db, overdue))
-            self.wake()
+        try:
+            now = await self.time.now()
+            overdue, batches = await self._store.read(
+                lambda db: (tasks.overdue_jobs(db, now, _AT_ONCE), chores.batches_with_chores(db, now))
+            )
+            if overdue:
+                await self._store.write(lambda db: self._time_out(db, now, overdue))
+                self.wake()
+        except StateError:
+            self.time.was_away = True
+            raise
         for batch in batches:
             if batch not in self._lanes and len(self._lanes) < _MOST_LANES:
                 self._lanes[batch] = group.create_task(self._lane(batch))
@@ -71,8 +104,7 @@ class Keeper:
             if batch in self._idle and (len(self._idle) > _MOST_LANES or time.monotonic() > since + _IDLE_CHILD_S):
                 await self._idle.pop(batch)[1].close()
 
-    def _time_out(self, db: Database, overdue: list[tuple[int, int]]) -> None:
-        now = self._clock()
+    def _time_out(self, db: Database, now: float, overdue: list[tuple[int, int]]) -> None:
         for job, release in overdue:
             life.read_job(db, job, lock=True)
             if tasks.open_tasks(db, job):
@@ -82,18 +114,18 @@ class Keeper:
     async def _lane(self, batch: int) -> None:
         _, child = self._idle.pop(batch, (0.0, Child()))
         try:
-            while await Round(self._place, batch).run(child, self.patience_s):
-                pass
-            self.wake()  # for a chore that came as the last round found none, or a batch that waits for a lane
-        except Exception as error:
-            log_mishap("check results", error)
+            with self._outliving("check results"):
+                while await Round(self._place, batch).run(child, self.patience_s):
+                    pass
+                self.wake()  # for a chore that came as the last round ended, or a batch that waits for a lane
+                return
             await asyncio.sleep(_POLL_S)
         finally:
             self._idle[batch] = time.monotonic(), child
             del self._lanes[batch]
 
     async def _sweep(self) -> None:
-        now = self._clock()
+        now = await self.time.now()
         releases, lapsed, own, shared = await self._store.read(
             lambda db: (
                 litter.superseded_releases(db),
@@ -111,6 +143,7 @@ class Keeper:
             await asyncio.to_thread(self._remove_own, own)
             await self._store.write(lambda db: litter.forget_litter(db, own))
         if shared:
+            await asyncio.to_thread(self._blobs.size, shared[0])  # a file store that is away must hold up no write
             delete = self._blobs.delete  # it is safe to repeat
             await self._store.write(lambda db: litter.remove_shared_litter(db, now, _SHARED_AT_ONCE, delete))
         if releases or lapsed or shared or len(own) == _AT_ONCE:
@@ -120,6 +153,7 @@ class Keeper:
             await self._clear_scratch()
 
     async def _find_strays(self) -> None:
+        await asyncio.to_thread(self._blobs.remove_drafts)
         keys = self._blobs.listing()
         while some := await asyncio.to_thread(list[str], itertools.islice(keys, _AT_ONCE)):
             await self._store.write(functools.partial(litter.add_strays, keys=some))
@@ -136,19 +170,3 @@ class Keeper:
         for folder in folders:
             if folder.name not in leases:
                 await asyncio.to_thread(remove_tree, folder)
-
-
-async def _repeat(step: Callable[[], Awaitable[None]], news: asyncio.Event) -> None:
-    """A database that is down is named once, and work goes on when it is back."""
-    said = None
-    while True:
-        news.clear()
-        try:
-            await step()
-            said = None
-        except Exception as error:
-            if said != (said := str(error)):
-                log_mishap("look after jobs", error)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_S):
-                await news.wait()

@@ -1,6 +1,6 @@
 """Jobs that the server has to look at. A process takes a lease on some, and another takes over when that ends."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from stoker._store.database import Database
@@ -12,11 +12,15 @@ class Chore(NamedTuple):
 
 
 def add_chore(db: Database, now: float, job: int) -> None:
-    db.execute(
+    add_chores(db, now, [job])
+
+
+def add_chores(db: Database, now: float, jobs: Iterable[int]) -> None:
+    db.executemany(
         "INSERT INTO chore (job, batch, due_at) VALUES (?, (SELECT batch FROM job WHERE id = ?), ?)"
         " ON CONFLICT (job) DO UPDATE SET again = 1,"
         " due_at = CASE WHEN chore.lease IS NULL THEN excluded.due_at ELSE chore.due_at END",
-        (job, job, now),
+        [(job, job, now) for job in jobs],
     )
 
 
