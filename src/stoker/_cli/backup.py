@@ -1,4 +1,4 @@
-"""`stoker backup` and `stoker move`"""
+"""`stoker backup`, `stoker move` and `stoker repair`"""
 
 from pathlib import Path
 
@@ -67,3 +67,25 @@ def move(folder: Path, db: str | None, files: str | None, as_json: bool) -> None
     for path in moved.set_aside:
         say(f"No longer used, and yours to delete: {path}")
     say(f"To serve it: stoker server{dir_flag(folder)}")
+
+
+@click.command(cls=Command, epilog="stoker repair --dir project")
+@dir_option
+@json_option
+def repair(folder: Path, as_json: bool) -> None:
+    """Rebuild a damaged project.db from all that can still be read in it.
+
+    Stop its server first. The damaged file is set aside, and so are the outputs of jobs that it no longer knows.
+    """
+    from stoker._store import Layout, repairing
+    from stoker._wording.text import count, listing
+
+    made = repairing.repair(Layout(folder))
+    if as_json:
+        say_json(made)
+        return
+    say(f"The database is sound now. It has {count(made.jobs, 'job')}, of which {made.done:,} are done.")
+    if made.damaged_tables:
+        say(f"Rows may have been lost from these tables: {listing(made.damaged_tables)}.")
+    say(f"The old database, and what jobs made that it no longer knows as done, are in {made.set_aside}.")
+    say("Now run or submit each unfinished batch again. Jobs that are done are skipped.")

@@ -29,7 +29,7 @@ from stoker._store.site import Site
 from stoker._store.sqlite import Sqlite
 from stoker._system.files import remove_tree, sync
 
-_ENTRIES = ("outputs", "logs", "results", "files", "keys", "cards.json", "server.json")
+_ENTRIES = ("outputs", "logs", "results", "files", "keys", "cards.json", "server.json", "unfinished-run")
 _NEEDED = "SELECT key FROM input UNION SELECT key FROM release_file UNION SELECT key FROM output"
 
 

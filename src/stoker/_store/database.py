@@ -24,6 +24,10 @@ class ConstraintError(StateError):
     """A value is taken, missing or out of range. After it, PostgreSQL goes on only from a savepoint."""
 
 
+class DamagedError(StateError):
+    """What is stored is not what was written."""
+
+
 class TransientError(StateError):
     """Nothing of the transaction was stored, and it may well succeed if it is repeated."""
 
@@ -52,8 +56,9 @@ class Database(abc.ABC):
     _BEGIN_WRITING: str
     _BEGIN_READING: str
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, remedy: str = "") -> None:
         self.name = name  # for messages, so without a password
+        self._remedy = remedy or "Put a backup in its place."
         self.on_close = contextlib.ExitStack()
         self._depth = 0
 
@@ -91,6 +96,9 @@ class Database(abc.ABC):
 
     @abc.abstractmethod
     def _disconnect(self) -> None: ...
+
+    def damaged(self, cause: object) -> DamagedError:
+        return DamagedError(f"Cannot use {self.name}: {cause}. It is damaged. {self._remedy}")
 
     def close(self) -> None:
         with self.on_close:
@@ -137,7 +145,10 @@ def storable(values: Values) -> Values:
         if type(value) is str:
             if value.isascii() and "\0" not in value:
                 continue
-        elif value is None or type(value) is bytes or (type(value) is int and -_LIMIT <= value < _LIMIT):
+        elif type(value) is int:
+            if -_LIMIT <= value < _LIMIT:
+                continue
+        elif value is None or type(value) is bytes or (type(value) is float and value == value):
             continue
         return [_storable(value) for value in values]
     return values

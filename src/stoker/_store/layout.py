@@ -8,9 +8,10 @@ from pathlib import Path
 
 from stoker._model.batch import File
 from stoker._model.errors import InputError, StateError
-from stoker._system.files import LARGE_FILE_BYTES, remove_tree, sync
+from stoker._system.files import DRAFT, LARGE_FILE_BYTES, remove_tree, replacing
 
 _PER_FOLDER = 1000
+_LEAST_ROOM_BYTES = 64 << 10
 
 
 class Layout:
@@ -24,6 +25,7 @@ class Layout:
         self.server_lock = self.root / "server.lock"
         self.socket = self.root / "control.sock"
         self.guests = self.root / "guests.json"
+        self.unfinished_run = self.root / "unfinished-run"
         self.orders = self.root / "cards.json"
 
     def create(self) -> None:
@@ -38,9 +40,24 @@ class Layout:
         """Refuses a client's folder, and one where a new project would write over something of the user's."""
         if self.client_database.exists():
             raise InputError(f"{self.root} is the data directory of `stoker client`. Choose another --dir.")
-        patterns = () if self.has_project() else ("outputs/[0-9]*", "logs/[0-9]*", "work/attempt-[0-9]*")
-        if path := next((path for pattern in patterns for path in self.root.glob(pattern) if path.is_dir()), None):
+        if not self.has_project() and (path := self.trace_of_work()):
             raise InputError(f"stoker would write over {path}, which it did not make. Choose another --dir.")
+
+    def trace_of_work(self) -> Path | None:
+        patterns = ("outputs/[0-9]*", "logs/[0-9]*", "work/attempt-[0-9]*")
+        return next((path for pattern in patterns for path in self.root.glob(pattern) if path.is_dir()), None)
+
+    def check_room(self, *, suspect: bool) -> None:
+        """Raises OSError if the disk is full. A quota shows only in a write, so on a suspicion one is tried."""
+        disk = os.statvfs(self.root)
+        if suspect or disk.f_bavail * disk.f_frsize < _LEAST_ROOM_BYTES:
+            probe = self.root / f"{DRAFT}room"
+            try:
+                probe.write_bytes(bytes(_LEAST_ROOM_BYTES))
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(self.root)) from None
+            finally:
+                probe.unlink(missing_ok=True)
 
     def check_present(self) -> None:
         if not self.has_project():
@@ -80,13 +97,11 @@ class Layout:
             sources[file.name] = kept = self.root / f"files/{file.digest}{runnable}"
             if not kept.exists():
                 kept.parent.mkdir(exist_ok=True)
-                content, partial = source.read_bytes(), kept.with_suffix(".part")
-                if hashlib.sha256(content).hexdigest() != file.digest:
+                if hashlib.sha256(content := source.read_bytes()).hexdigest() != file.digest:
                     raise InputError(f"{source} changed while the batch was being read. Run the same command again.")
-                partial.write_bytes(content)
-                partial.chmod(source.stat().st_mode & 0o777 | 0o600)
-                sync(partial)
-                partial.rename(kept)
+                with replacing(kept) as copy:
+                    copy.write(content)
+                    os.fchmod(copy.fileno(), source.stat().st_mode & 0o777 | 0o600)
         return sources
 
     def link_result(self, batch: str, name: str, job: int) -> None:

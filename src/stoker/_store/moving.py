@@ -6,6 +6,7 @@ leaves behind is set aside, never removed.
 
 import contextlib
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -30,7 +31,7 @@ class Moved(Struct, frozen=True):
 
 def move(layout: Layout, db: str | None, files: str | None) -> Moved:
     with contextlib.ExitStack() as stack:
-        old = _take(layout, stack)
+        old = stack.enter_context(alone(layout))
         if db and old.database_url:
             raise InputError(f"The project in {layout.root} is on PostgreSQL already.")
         if files and old.files_url:
@@ -45,15 +46,18 @@ def move(layout: Layout, db: str | None, files: str | None) -> Moved:
         return Moved(target.name, new.blobs.name, rows, copied, [str(_set_aside(path)) for path in left])
 
 
-def _take(layout: Layout, stack: contextlib.ExitStack) -> Site:
+@contextlib.contextmanager
+def alone(layout: Layout) -> Iterator[Site]:
+    """Nobody else can open the project meanwhile."""
     Site.open(layout)
-    try:
-        if is_locked(layout.lock):
-            raise BlockingIOError
-        stack.enter_context(folder_lock(layout.root, shared=False))
-    except BlockingIOError:
-        raise InputError(f"A server or another stoker command is using {layout.root}. Stop it first.") from None
-    return Site.open(layout)  # as it is now that nobody can change it
+    with contextlib.ExitStack() as stack:
+        try:
+            if is_locked(layout.lock):
+                raise BlockingIOError
+            stack.enter_context(folder_lock(layout.root, shared=False))
+        except BlockingIOError:
+            raise InputError(f"A server or another stoker command is using {layout.root}. Stop it first.") from None
+        yield Site.open(layout)  # as it is now that nobody can change it
 
 
 def _copy(old: Site, source: Database, new: Site, target: Database) -> tuple[dict[str, int], int]:

@@ -45,9 +45,19 @@ _SESSION = (
     "SET jit = off; SET lock_timeout = '60s';"
     # The locks of a machine that has vanished go in a minute, not in two hours.
     " SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
+    " SET tcp_user_timeout = '90s';"  # keepalives are sent only while all data has been acknowledged
     " SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
-_DEFAULTS = {"application_name": "stoker", "connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10}
+_DEFAULTS = {
+    "application_name": "stoker",
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 90_000,
+}
+_OLDEST = 12
+_REFUSED_VALUE = psycopg.IntegrityError | psycopg.DataError | psycopg.errors.ProgramLimitExceeded
 
 
 class Postgres(Database):
@@ -126,6 +136,9 @@ class Postgres(Database):
         return application, version
 
     def write_format(self, application: int, version: int) -> None:
+        encoding = self._db.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII") and not self.read_format()[1]:
+            raise InputError(f"{self.name} has the encoding {encoding}, which lacks most letters. Make one in UTF8.")
         self.execute("CREATE TABLE IF NOT EXISTS stoker_format (application INTEGER, version INTEGER)")
         self.execute("DELETE FROM stoker_format")
         self.execute("INSERT INTO stoker_format VALUES (?, ?)", (application, version))
@@ -141,6 +154,10 @@ class Postgres(Database):
     def _connect(self) -> None:
         try:
             self._db = psycopg.connect(autocommit=True, **self._options)
+            self._is_standby = False
+            if (version := self._db.info.server_version // 10_000) < _OLDEST:
+                self._db.close()
+                raise StateError(f"{self.name} is PostgreSQL {version}, and stoker needs {_OLDEST} or later.")
             self._db.execute(_SESSION)
         except psycopg.Error as error:
             raise StateError(f"Cannot reach {self.name}: {_cause(error)}.") from None
@@ -156,11 +173,15 @@ class Postgres(Database):
 
     @contextlib.contextmanager
     def _using(self, sql: str) -> Iterator[psycopg.RawCursor[Row]]:
-        if self._db.broken and not self._depth:
+        if (self._db.broken or self._is_standby) and not self._depth:
+            stale = self._db
             self._connect()
+            stale.close()
         try:
             yield self._cursor
         except psycopg.Error as error:
+            # After a failover the address may lead to the new primary, while this connection stays where it is.
+            self._is_standby |= isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
             raise self._kind(error, sql)(f"Cannot use {self.name}: {_cause(error)}.") from None
 
     def _kind(self, error: psycopg.Error, sql: str) -> type[StateError]:
@@ -169,7 +190,7 @@ class Postgres(Database):
             return StateError if may_be_stored else TransientError
         if isinstance(error, psycopg.errors.DeadlockDetected | psycopg.errors.SerializationFailure):
             return TransientError
-        return ConstraintError if isinstance(error, psycopg.IntegrityError | psycopg.DataError) else StateError
+        return ConstraintError if isinstance(error, _REFUSED_VALUE) else StateError
 
 
 class _NumberLoader(Loader):

@@ -1,7 +1,6 @@
 """Batches, jobs and attempts. A commit is on the disk before it returns."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,10 +14,13 @@ from stoker._model.hosts import HostFacts
 from stoker._model.work import Outcome
 from stoker._store.database import Database
 from stoker._store.layout import Layout
+from stoker._store.leftovers import put_back
 from stoker._store.records import Attempt, Counts, Job, StoredBatch
 from stoker._store.site import Site
+from stoker._system.files import digest_of
 
 _REMEMBER_FROM_BYTES = 256 << 10
+_LONGEST_KEY_BYTES = 2000  # that is sure to fit an index of PostgreSQL
 _ALL = 1 << 62
 _JOBS = "SELECT id, number, name, work, state, verdict FROM job WHERE batch = ? AND number IS NOT NULL"
 
@@ -40,12 +42,11 @@ class Project:
 
     def digest(self, path: Path, stat: os.stat_result) -> str:
         stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
-        large = stat.st_size >= _REMEMBER_FROM_BYTES
+        large = stat.st_size >= _REMEMBER_FROM_BYTES and len(bytes(path)) <= _LONGEST_KEY_BYTES
         query = "SELECT digest FROM digest WHERE path = ? AND stamp = ?"
         if large and (row := self.db.execute(query, (str(path), stamp)).fetchone()):
             return str(row[0])
-        with path.open("rb") as file:
-            digest = (hashlib.file_digest(file, "sha256") if large else hashlib.sha256(file.read())).hexdigest()
+        digest = digest_of(path)
         if large:
             self.db.execute(
                 "INSERT INTO digest VALUES (?, ?, ?)"
@@ -87,16 +88,7 @@ class Project:
         )
 
     def recover(self) -> None:
-        """Put back the jobs that this machine was running when its last run ended. Only the holder of the lock may."""
-        stopped = self.db.execute(
-            "UPDATE attempt SET outcome = 'stopped', detail = 'the run was killed'"
-            " WHERE outcome IS NULL AND host IS NULL RETURNING job"
-        )
-        self.db.executemany(
-            "UPDATE job SET state = 'waiting' WHERE id = ? AND state = 'running'"
-            " AND NOT EXISTS (SELECT 1 FROM attempt WHERE job = job.id AND outcome IS NULL)",
-            stopped,
-        )
+        put_back(self.db)
 
     def begin_attempt(self, now: float, job: int, variant: str, cards: tuple[DeviceId, ...], place: str) -> int:
         self.db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))
@@ -123,7 +115,10 @@ class Project:
     def batches(self) -> list[StoredBatch]:
         """The one submitted last comes first."""
         rows = self.db.execute("SELECT id, spec FROM batch ORDER BY submitted_at DESC, id DESC")
-        return [StoredBatch(batch, msgspec.json.decode(spec, type=Batch)) for batch, spec in rows]
+        try:
+            return [StoredBatch(batch, msgspec.json.decode(spec, type=Batch)) for batch, spec in rows]
+        except (msgspec.DecodeError, TypeError) as error:
+            raise self.db.damaged("a batch cannot be read") from error
 
     def counts(self, batch: int) -> Counts:
         query = "SELECT state, count(*) FROM job WHERE batch = ? AND number IS NOT NULL GROUP BY state"
@@ -138,11 +133,11 @@ class Project:
         """In the order of the batch, from the one after that number."""
         where, values = (" AND state = ?", [state]) if state else ("", [])
         query = f"{_JOBS}{where} AND number > ? ORDER BY number LIMIT ?"
-        return map(_job, self.db.stream(query, (batch, *values, after, limit)))
+        return map(self._job, self.db.stream(query, (batch, *values, after, limit)))
 
     def job(self, job: int) -> Job:
         query = "SELECT id, number, name, work, state, verdict FROM job WHERE id = ?"
-        return _job(self.db.execute(query, (job,)).fetchone())
+        return self._job(self.db.execute(query, (job,)).fetchone())
 
     def find_jobs(self, batch: int, text: str, limit: int) -> list[Job]:
         """The job of that name, else of that number, else those whose name contains the text."""
@@ -150,7 +145,7 @@ class Project:
         for where, value in (("name = ?", text), ("number = ?", number), ("instr(name, ?) > 0", text)):
             query = f"{_JOBS} AND {where} ORDER BY number LIMIT ?"
             if rows := self.db.execute(query, (batch, value, limit)).fetchall():
-                return [_job(row) for row in rows]
+                return [self._job(row) for row in rows]
         return []
 
     def interrupted_on(self, batch: int) -> dict[int, tuple[DeviceId, ...]]:
@@ -209,11 +204,13 @@ class Project:
         (facts,) = self.db.execute("SELECT facts FROM host WHERE id = ?", (host,)).fetchone()
         return msgspec.json.decode(facts, type=HostFacts)
 
+    def _job(self, row: tuple[Any, ...]) -> Job:
+        job, number, name, work, state, verdict = row
+        try:
+            return Job(job, number, name, msgspec.json.decode(work, type=Work), JobState(state), verdict)
+        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            raise self.db.damaged("a job cannot be read") from error
+
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def _job(row: tuple[Any, ...]) -> Job:
-    job, number, name, work, state, verdict = row
-    return Job(job, number, name, msgspec.json.decode(work, type=Work), JobState(state), verdict)

@@ -22,6 +22,7 @@ from stoker._store import urls
 from stoker._store.blobs import CHUNK_BYTES, Blobs, MissingBlobError, UploadError, check_offset, checked, describe
 
 PART_BYTES = 64 << 20
+_LONGEST_FOLDER_BYTES = 700  # a key may have 1,024, and that of a piece has up to 280 of its own
 _PIECES = "_partial/"  # no key starts like this
 
 
@@ -40,6 +41,8 @@ class S3Blobs(Blobs):
             raise InputError(f"The address must look like {urls.FILES_EXAMPLE}. Its options are endpoint and region.")
         self._bucket = parts.hostname
         self._prefix = f"{unquote(parts.path).strip('/')}/".lstrip("/")
+        if len(self._prefix.encode()) > _LONGEST_FOLDER_BYTES:
+            raise InputError(f"The folder in {self._bucket} has too long a name: over {_LONGEST_FOLDER_BYTES} bytes.")
         config = Config(
             connect_timeout=10,
             max_pool_connections=32,
@@ -114,7 +117,7 @@ class S3Blobs(Blobs):
                 return None
             file.seek(0)
             blob = describe(key, iter(lambda: file.read(CHUNK_BYTES), b""), md5)
-            with _unless("PreconditionFailed", "ConditionalRequestConflict"):
+            with _unless("PreconditionFailed"):  # a conflict says only that another write was under way, and may fail
                 with _unless("NotImplemented"):
                     file.seek(0)
                     self._write(key, file, IfNoneMatch="*")

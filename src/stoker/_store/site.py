@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import secrets
+import shlex
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,11 +20,12 @@ from stoker._store.blobs import Blobs
 from stoker._store.database import Database
 from stoker._store.folder import FolderBlobs
 from stoker._store.layout import Layout
+from stoker._store.leftovers import clear_up
 from stoker._store.migrating import migrate, version_of
 from stoker._store.schema import PROJECT
 from stoker._store.settings import get_setting, set_setting
 from stoker._store.sqlite import Sqlite
-from stoker._system.files import folder_lock, write_whole
+from stoker._system.files import folder_lock, is_locked, write_whole
 
 
 class _Places(msgspec.Struct, omit_defaults=True):
@@ -53,6 +55,9 @@ class Site:
                 site._settle(known, existed)
             elif create:
                 site._connect(install=not known.db).close()
+            if create and layout.unfinished_run.exists() and not is_locked(layout.lock):
+                with site.connect() as opened:
+                    clear_up(opened, layout)
         except OSError as error:
             raise StateError(f"Cannot use {layout.root}: {error.strerror}.") from error
         return site
@@ -72,7 +77,9 @@ class Site:
     def database(self, *, create: bool = False) -> Database:
         """As it is: not brought up to date, and without the folder's lock."""
         if not self.database_url:
-            return Sqlite(self.layout.database, create=create)
+            folder = shlex.quote(str(self.layout.root))
+            remedy = f"`stoker repair --dir {folder}` keeps all that can be read. If you have a backup, use that."
+            return Sqlite(self.layout.database, create=create, remedy=remedy)
         with _extra("postgres"):
             from stoker._store.postgres import Postgres
         return Postgres(self.database_url)
@@ -103,7 +110,7 @@ class Site:
                 held = undo.enter_context(contextlib.ExitStack())
                 held.enter_context(folder_lock(self.layout.root, shared=True))
             except BlockingIOError:
-                raise StateError(f"The project in {self.layout.root} is being moved. Try again afterwards.") from None
+                raise StateError(f"The project in {self.layout.root} is being moved or repaired.") from None
             except OSError as error:
                 raise StateError(f"Cannot use {self.layout.root}: {error.strerror}.") from error
             self._check_not_moved()
@@ -123,6 +130,8 @@ class Site:
         if not isinstance(db, Sqlite):
             if not version and not install:
                 raise StateError(f"{db.name} is empty, though {self.layout.site} says that the project is there.")
+        elif not version and self.layout.trace_of_work() and not version_of(db, PROJECT):
+            raise db.damaged("it is empty, though jobs have run here")
         elif db.writable:
             db.use_log()
         elif version < len(PROJECT.steps):

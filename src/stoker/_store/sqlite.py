@@ -9,39 +9,60 @@ from pathlib import Path
 
 from stoker._model.errors import StateError
 from stoker._store.database import ConstraintError, Database, Row, Rows, Values, storable
+from stoker._store.network_disks import one_machine
+from stoker._wording.text import printable
 
 _PATIENCE_S = 30
+_OLDEST = (3, 35)  # for RETURNING
+_KEPT_LOG_BYTES = 16 << 20  # or else the log would stay as large as a long reader or a large batch has once made it
+_MAKE_ROOM = "What was stored before is kept: make room, and run the same command again if it has ended."
+_ADVICE = {
+    sqlite3.SQLITE_FULL: _MAKE_ROOM,
+    sqlite3.SQLITE_IOERR: f"The disk is full, read-only or failing. {_MAKE_ROOM}",
+    sqlite3.SQLITE_CANTOPEN: "Check that its folder is there, may be written, and has room.",
+    sqlite3.SQLITE_READONLY: "Check that this user may write to it and to its folder, and that its disk is writable.",
+    sqlite3.SQLITE_BUSY: f"Another process has held it for {_PATIENCE_S} s. Try again when that has ended.",
+}
 
 
 class Sqlite(Database):
     _BEGIN_WRITING = "BEGIN IMMEDIATE"
     _BEGIN_READING = "BEGIN"
 
-    def __init__(self, path: Path, *, create: bool = False) -> None:
-        super().__init__(str(path))
+    def __init__(self, path: Path, *, create: bool = False, remedy: str = "") -> None:
+        """`remedy` tells a user what to do if it is damaged."""
+        super().__init__(str(path), remedy)
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StateError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and stoker needs {_OLDEST[0]}.{_OLDEST[1]} or later."
+                " Install stoker in a Python that brings its own, such as uv's or conda-forge's."
+            )
         self.writable = create or (os.access(path.parent, os.W_OK) and os.access(path, os.W_OK))
         mode = "rwc" if create else "rw" if self.writable else "ro"
         if not self.writable and not os.path.exists(f"{path}-wal"):
             mode += "&immutable=1"  # even to read, SQLite would create its log files; with none, nobody is writing
-        try:
-            self._db = _connect(f"{path.absolute().as_uri()}?mode={mode}")
-        except sqlite3.Error as error:
-            raise self._clear(error) from error
-        try:
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(self.on_close)
+            if self.writable:
+                self.on_close.enter_context(one_machine(path))
+            try:
+                self._db = _connect(f"{path.absolute().as_uri()}?mode={mode}")
+            except sqlite3.Error as error:
+                raise self._clear(error) from error
+            undo.callback(self._disconnect)
             self.execute("PRAGMA synchronous = FULL")
             self.execute("PRAGMA foreign_keys = ON")
+            self.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}")
             if create and not self.tables() and self.read_format() == (0, 0):
                 self.use_log()
-        except StateError:
-            self.close()
-            raise
+            undo.pop_all()
 
     def execute(self, sql: str, params: Values = ()) -> Rows:
         self._check_transaction()
         try:
             cursor = self._db.execute(sql, storable(params))
             return Rows(cursor.fetchall(), cursor.rowcount)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._clear(error) from error
 
     def executemany(self, sql: str, rows: Iterable[Values]) -> None:
@@ -56,7 +77,7 @@ class Sqlite(Database):
             cursor = self._db.execute(sql, storable(params))
             while rows := cursor.fetchmany(256):
                 yield from rows
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._clear(error) from error
 
     def lock(self, name: str) -> None:
@@ -119,10 +140,14 @@ class Sqlite(Database):
         if self._depth and not self._db.in_transaction:
             raise StateError(f"Cannot use {self.name}: an earlier error ended the transaction. Is the disk full?")
 
-    def _clear(self, error: sqlite3.Error) -> StateError:
+    def _clear(self, error: Exception) -> StateError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "unsupported file format" in str(error):
+            return self.damaged(printable(str(error)))
+        if isinstance(error, UnicodeDecodeError) or str(error).startswith("Could not decode"):
+            return self.damaged("it holds text that is not UTF-8")
         kind = ConstraintError if isinstance(error, sqlite3.IntegrityError) else StateError
-        kept = " Finished jobs are kept: make room and run the same command again." if "is full" in str(error) else ""
-        return kind(f"Cannot use {self.name}: {error}.{kept}")
+        return kind(f"Cannot use {self.name}: {error}. {_ADVICE.get(code, '')}".rstrip())
 
 
 def _connect(address: str) -> sqlite3.Connection:
