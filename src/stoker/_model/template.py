@@ -46,7 +46,7 @@ _READS_AGAIN = re.compile(
     """,
     re.VERBOSE,
 )
-_PIPE_TO_SHELL = re.compile(rf"\|\s*(?:\S*/)?{_SHELL}(?:\s+-\w+)*\s*(?:$|[;&|)>\n])")
+_PIPE_TO_SHELL = re.compile(rf"\|\s*(?:[^\s|]*/)?{_SHELL}(?:\s+-\w+)*\s*(?:$|[;&|)>\n])")
 
 
 class _Place(Enum):
