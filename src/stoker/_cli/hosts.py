@@ -1,8 +1,10 @@
 """What `status` and `why` print about a server and its hosts."""
 
 import time
+from pathlib import Path
 
-from stoker._cli.common import say, say_table
+from stoker._cli.common import say
+from stoker._cli.rows import say_answer, say_rows
 from stoker._local.views import HostView, Status
 from stoker._wording import text
 
@@ -23,18 +25,24 @@ def say_server(status: Status) -> None:
         (f"host {h.id}", h.name, h.account_name, _machine(h), text.count(h.tasks, "task"), _ago(h), _refusal(h))
         for h in status.hosts[:_MOST_ROWS]
     ]
-    say_table([[_line(cell) for cell in row] for row in rows])
+    say_rows(rows)
     if more := status.server.hosts - len(rows):
         say(f"and {more:,} more")
 
 
-def say_host(host: HostView) -> None:
-    say(_line(f"Host {host.id}, {host.name}, of account {host.account}, {host.account_name}: {_machine(host)}."))
-    say(_line(f"It called {_ago(host)} from {host.address}, as {host.platform}."))
+def say_host(host: HostView, folder: Path) -> None:
+    say(
+        text.one_line(f"Host {host.id}, {host.name}, of account {host.account}, {host.account_name}: {_machine(host)}.")
+    )
+    say(text.one_line(f"It called {_ago(host)} from {host.address}, as {host.platform}."))
     say(f"It holds {text.count(host.tasks, 'task')}, and has {host.credit:,.0f} credit.")
     say("When it last asked for work, it was told:" if host.refusals else "It was not refused when it last asked.")
     for refusal in host.refusals:
-        say(f"  {_line(refusal)}")
+        say(f"  {text.one_line(refusal)}")
+    if host.advice:
+        say_answer("What can be done:", host.advice, folder)
+    elif not (host.refusals or host.tasks):
+        say("A host gets work only when it asks. On that machine, `stoker why` or the event log says why it does not.")
 
 
 def _machine(host: HostView) -> str:
@@ -51,8 +59,3 @@ def _ago(host: HostView) -> str:
 
 def _refusal(host: HostView) -> str:
     return host.refusals[0] if host.refusals else ""
-
-
-def _line(words: str) -> str:
-    """A host chooses its own names, and must not add lines to a report."""
-    return text.printable(" ".join(words.split()))

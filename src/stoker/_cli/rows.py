@@ -1,11 +1,15 @@
 """Cells that several commands show in the same way."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
-from stoker._cli.common import say, say_table
-from stoker._station.views import CardView, RunningJob, WaitingJob
+from stoker._cli.common import DEFAULT_DIR, dir_flag, say, say_table
+from stoker._station.views import CardView, RunningJob, WaitingJob, Why
 from stoker._store import Counts
 from stoker._wording import text
+
+_NEEDS_DIR = re.compile(r"(?<=`)stoker (devices|doctor|logs|status|submit|server|account|client(?=`))[^`]*")
 
 
 def memory(card: CardView) -> str:
@@ -37,15 +41,37 @@ def card_sentence(card: CardView) -> str:
     return f"card {card.number} ({card.model}){' is idle' if card.state == 'idle' else ''}: {card.why.text}"
 
 
+def fetch_sentences(project: str, fetch: Mapping[str, Why]) -> Iterator[tuple[str, str]]:
+    """Each with its advice. Resources that have one reason are named together."""
+    from stoker._wire.records import name_of
+
+    resources: dict[Why, list[str]] = {}
+    for resource, why in fetch.items():
+        resources.setdefault(why, []).append(name_of(resource))
+    return ((f"{project}, {text.listing(names)} work: {why.text}", why.advice) for why, names in resources.items())
+
+
+def say_answer(words: str, advice: str, folder: Path = DEFAULT_DIR) -> None:
+    """The commands in the advice can be pasted as they are."""
+    say(text.one_line(words))
+    if advice:
+        say(f"  {text.one_line(_NEEDS_DIR.sub(lambda command: command[0] + dir_flag(folder), advice))}")
+
+
+def say_rows(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    """A table whose cells hold other people's text."""
+    say_table(([text.one_line(str(cell)) for cell in row] for row in rows), indent)
+
+
 def say_machine(cards: Sequence[CardView], running: Sequence[RunningJob], waiting: Sequence[WaitingJob]) -> None:
     if cards:
         say()
-        say_table(map(card_row, cards))
+        say_rows(map(card_row, cards))
     if running:
         say()
-        say_table((job.job, job.variant, text.duration(job.elapsed_s), job.why.text) for job in running)
+        say_rows((job.job, job.variant, text.duration(job.elapsed_s), job.why.text) for job in running)
     for job in waiting[:5]:
-        say("\n" + text.waits(job.job, job.why.text))
+        say("\n" + text.one_line(text.waits(job.job, job.why.text)))
 
 
 def tally(jobs: Counts) -> str:

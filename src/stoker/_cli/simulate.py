@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
@@ -17,12 +17,27 @@ from stoker._wording import text
 if TYPE_CHECKING:
     from stoker._emulator import Outcome, Scenario
     from stoker._emulator.live import Source
-    from stoker._emulator.live_report import Report
+    from stoker._emulator.live_changes import Changes
+    from stoker._emulator.live_report import Report, Run
 
 MOST_DAYS = 1000
 MOST_TASKS = 16  # on one card
 
 _FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
+_BUNDLE_S_A_DAY = 30.0  # of processor time
+
+
+class _Trial(NamedTuple):
+    changes: Changes
+    gain: float | None
+    days: float
+    seed: int
+    harsh: bool
+    html: Path | None
+
+    @property
+    def has_changes(self) -> bool:
+        return self.changes != type(self.changes)() or self.gain is not None
 
 
 def _days(ctx: click.Context, param: click.Parameter, days: float) -> float:
@@ -71,9 +86,10 @@ def _named(read: Callable[[str], object]) -> Callable[[click.Context, click.Para
     cls=Command,
     epilog="stoker simulate /var/lib/boinc --tasks-per-card 2 --gain 15 --html timeline.html\n"
     "stoker simulate /var/lib/boinc --buffer 2+0.5 --share Einstein=300\n"
-    "stoker simulate my_scenario --days 10 --seed 1 --json",
+    "stoker simulate my_scenario --days 10 --seed 1 --json\n"
+    "stoker simulate report.json",
 )
-@click.argument("folder", metavar="[DIR]", required=False, type=_FOLDER)
+@click.argument("folder", metavar="[DIR | BUNDLE]", required=False, type=click.Path(path_type=Path, exists=True))
 @click.option("--dir", "data", type=_FOLDER, help="A data directory, in place of DIR.")
 @click.option("--days", default=10.0, show_default=True, callback=_days, help="How long to simulate.")
 @click.option("--seed", default=1, show_default=True, help="The same seed gives the same run.")
@@ -135,22 +151,47 @@ def simulate(
     """Run the client's scheduler on a simulated machine, and say how well it did.
 
     DIR is a BOINC data directory, which is only read, even while a client runs there. Or it is a scenario in the format
-    of BOINC's client emulator. With settings to try, it is run as it is and as changed, side by side.
+    of BOINC's client emulator. With settings to try, it is run as it is and as changed, side by side. A BUNDLE from
+    `stoker doctor` is replayed: it shows why each card idled and, for a client, the days that follow.
     """
-    from stoker import _emulator
-    from stoker._emulator import drawing, live_changes, live_report
+    from stoker._emulator import live_changes
 
-    source = _read(folder, data)
     changes = live_changes.Changes(**cast("dict[str, Any]", {name: value for name, value in settings.items() if value}))
-    if source.scenario.world == "live" or changes != live_changes.Changes() or gain is not None:
-        report, runs = live_report.compare(source, changes, gain, days=days, seed=seed, harsh=harsh)
+    trial = _Trial(changes, gain, days, seed, harsh, html)
+    if folder and not folder.is_dir() and not data:
+        _replay(folder, trial, as_json)
+        return
+    source = _read(folder, data)
+    if source.scenario.world == "live" or trial.has_changes:
+        report, runs = _compare(source, trial)
         show = partial(say_json if as_json else _say_report, report)
     else:
-        scenario = _emulator.harsher(source.scenario, seed) if harsh else source.scenario
-        outcome = _emulator.simulate(scenario, days, seed)
-        runs = [live_report.Run(scenario, outcome)]
-        report = live_report.report(runs, [], source.notes)
-        show = partial(say_json, outcome.figures) if as_json else partial(_summarise, scenario, outcome)
+        report, runs = _plain(source, trial)
+        show = partial(say_json, runs[0].outcome.figures) if as_json else partial(_summarise, *runs[0])
+    try:
+        _finish(source, report, runs, html)
+    finally:
+        show()
+
+
+def _compare(source: Source, trial: _Trial) -> tuple[Report, list[Run]]:
+    from stoker._emulator import live_report
+
+    return live_report.compare(source, trial.changes, trial.gain, days=trial.days, seed=trial.seed, harsh=trial.harsh)
+
+
+def _plain(source: Source, trial: _Trial) -> tuple[Report, list[Run]]:
+    from stoker import _emulator
+    from stoker._emulator import live_report
+
+    scenario = _emulator.harsher(source.scenario, trial.seed) if trial.harsh else source.scenario
+    runs = [live_report.Run(scenario, _emulator.simulate(scenario, trial.days, trial.seed))]
+    return live_report.report(runs, [], source.notes), runs
+
+
+def _finish(source: Source, report: Report, runs: list[Run], html: Path | None) -> None:
+    from stoker._emulator import drawing
+
     for warning in dict.fromkeys(source.notes.warnings):
         say(f"Warning: {warning}", err=True)
     try:
@@ -158,8 +199,29 @@ def simulate(
             html.write_text(drawing.draw(report, runs), "utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {html}: {error.strerror}.") from None
-    finally:
-        show()
+
+
+def _replay(path: Path, trial: _Trial, as_json: bool) -> None:
+    from stoker._cli.replay import say_replay
+    from stoker._doctor import bundle, replay
+
+    found, report = bundle.read(path), None
+    if trial.changes.prefs:
+        raise InputError("--prefs needs the data directory itself. With a bundle, try --buffer or --cpu-limit.")
+    if found.scenario is None and (trial.has_changes or trial.harsh or trial.html):
+        raise InputError(f"{path} holds no project with tasks to go by, so only its one moment can be replayed.")
+    moment = replay.replay(found, path)
+    if not as_json:
+        say_replay(moment)
+    with replay.distrusting(path, _BUNDLE_S_A_DAY * (1 + trial.days)):
+        if source := replay.days_ahead(found, path):
+            report, runs = _compare(source, trial)
+            _finish(source, report, runs, trial.html)
+    if as_json:
+        say_json({"moment": moment, "days": report})
+    elif report:
+        say()
+        _say_report(report)
 
 
 def _read(folder: Path | None, data: Path | None) -> Source:

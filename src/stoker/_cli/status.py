@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json, say_table
+from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json
 
 if TYPE_CHECKING:
     from stoker._local.views import Status
@@ -25,6 +25,7 @@ def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> N
 
         (volunteer.say_tasks if list_jobs else volunteer.say_status)(folder, as_json)
         return
+    from stoker._cli.rows import say_rows
     from stoker._local import history
     from stoker._store import Layout, Project
 
@@ -35,7 +36,7 @@ def status(list_jobs: bool, batch: str | None, folder: Path, as_json: bool) -> N
         say_json(jobs if list_jobs else found)
     elif list_jobs:
         rows = [(job.number, job.job, job.state, job.failure or job.line or "") for job in jobs]
-        say_table([("#", "JOB", "STATE", ""), *rows])
+        say_rows([("#", "JOB", "STATE", ""), *rows])
     else:
         _say_status(found)
 

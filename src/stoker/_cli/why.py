@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
-from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json, say_table
+from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json
 
 if TYPE_CHECKING:
     from stoker._local.views import JobView, Status
@@ -27,9 +28,10 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
     """Say why a job waits or failed, why a card idles, or why a volunteer's host gets no work.
 
     A job is named by its name, a part of it, or its number. A card is named as `card 0`, or by UUID or PCI address.
-    Under a client, a project's name asks why it is or is not asked for work.
+    Under a client, a project's name asks why it is or is not asked for work. With no subject, it says of each card why
+    it idles. Each answer ends with what can be done about it.
     """
-    from stoker._cli import hosts, rows
+    from stoker._cli import hosts, idle
     from stoker._local import history, remote
     from stoker._local.views import HostView, JobView
     from stoker._station import cards
@@ -39,7 +41,7 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
     name, layout = " ".join(subject), Layout(folder)
     found: CardView | HostView | JobView | Status
     if name == "0" or _CARD.fullmatch(name):  # jobs are numbered from 1
-        found = cards.find_card(cards.look(layout, {}), name)
+        found = cards.find_card(idle.look(folder), name)
     elif is_client(folder):
         from stoker._cli import volunteer
 
@@ -54,24 +56,28 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
                 found = history.job_view(project, stored, history.find_job(project, stored, name))
             else:
                 found = history.overview(project, batch)
+                if not (found.devices or found.server):
+                    found = replace(found, devices=idle.look(folder).devices)
     if as_json:
         say_json(found)
     elif isinstance(found, CardView):
-        say(rows.card_sentence(found))
+        idle.say_cards([found], folder)
     elif isinstance(found, HostView):
-        hosts.say_host(found)
+        hosts.say_host(found, folder)
     elif isinstance(found, JobView):
-        _say_job(found)
+        _say_job(found, folder)
     else:
-        _say_all(found)
+        _say_all(found, folder)
 
 
-def _say_job(job: JobView) -> None:
+def _say_job(job: JobView, folder: Path) -> None:
+    from stoker._cli import rows
     from stoker._wording import text
 
-    say(f"Job {job.number}, {job.job}: {job.state}. {text.sentence(job.why.text)}")
-    say(f"  $ {job.command}")
-    say_table(
+    words = f"Job {job.number}, {job.job}: {job.state}. {text.sentence(job.why.text)}"
+    rows.say_answer(words, job.why.advice.replace("logs JOB", f"logs {job.number}"), folder)
+    say(f"  $ {job.command}".replace("\n", "\n    "))
+    rows.say_rows(
         (
             (
                 f"attempt {attempt.number}",
@@ -86,16 +92,18 @@ def _say_job(job: JobView) -> None:
     )
 
 
-def _say_all(status: Status) -> None:
-    from stoker._cli import hosts, rows
+def _say_all(status: Status, folder: Path) -> None:
+    from stoker._cli import hosts, idle, rows
     from stoker._wording import text
 
     say(f"Batch {status.batch}: {rows.tally(status.jobs)}." if status.batch else hosts.NO_BATCH)
     hosts.say_server(status)
-    for card in status.devices:
-        say(rows.card_sentence(card))
+    if status.devices or not status.server:
+        idle.say_cards(status.devices, folder)
+    said = " ".join(card.why.advice for card in status.devices)
     for waiting in status.waiting:
-        say(text.waits(waiting.job, waiting.why.text))
+        advice = waiting.why.advice
+        rows.say_answer(text.waits(waiting.job, waiting.why.text), "" if advice in said else advice, folder)
     if not status.jobs.waiting:
         say("No job is waiting.")
     elif not status.active and not status.waiting:

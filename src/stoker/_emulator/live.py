@@ -5,6 +5,7 @@ Even to read a store, SQLite takes locks and makes files beside it, so the store
 
 import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,13 +54,27 @@ class Source:
     venue: str = ""
 
 
+@dataclass(slots=True)
+class Directory:
+    """A copy of a client's state, with the user's settings laid over it."""
+
+    context: Context
+    record: bytes  # the state file, if there is one
+    venue: str
+    notes: Notes
+
+
 def is_live(folder: Path) -> bool:
     return DataDir(folder).database.exists() or any(folder.glob("account_*.xml"))
 
 
 def read_live(root: Path) -> Source:
+    return source_of(open_directory(root))
+
+
+def open_directory(root: Path) -> Directory:
     folder = DataDir(root)
-    try:
+    with _reading(root):
         with TemporaryDirectory() as scratch:
             private = DataDir(Path(scratch))
             _copy_store(folder.database, private.database)
@@ -69,7 +84,13 @@ def read_live(root: Path) -> Source:
                 raise StateError(str(error).replace(str(private.root), str(root))) from None
             state.close()
         record = _lay_stock_state(folder, state)
-        return _source(Context(folder, state, Log(lambda message: None)), record)
+        return _with_settings(Context(folder, state, Log(lambda message: None)), record)
+
+
+@contextlib.contextmanager
+def _reading(root: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         advice = " Run this as the directory's owner." if isinstance(error, PermissionError) else ""
         raise InputError(f"Cannot read {error.filename or root}: {error.strerror}.{advice}") from None
@@ -117,21 +138,32 @@ def _lay_stock_state(folder: DataDir, state: State) -> bytes:
     return files[path]
 
 
-def _source(context: Context, record: bytes) -> Source:
+def _with_settings(context: Context, record: bytes) -> Directory:
     root, state, notes = context.folder.root, context.state, Notes()
-    start = _last_saved(state)
-    saved = time.strftime("%Y-%m-%d %H:%M", time.localtime(start))
-    notes.assumed.append(f"stoker's scheduler carries on from the state of {saved}.")
     context.options = _best(read_cc_config(root / "cc_config.xml"), notes)
     origin = state.find(read_prefs(root, "").best.source_project)
     venue = origin.facts.host_venue if origin else ""
     context.prefs = _best(read_prefs(root, venue), notes)
-    cores, ram_bytes, cards = read_machine(context, record, notes.assumed, notes.left_out)
-    host = HostFacts(context)
-    shaper, projects = Shaper(context, host), dict[str, s.Project]()
+    platform = HostFacts(context).platforms[0]
     for own in state.projects.values():
         own.folder = context.folder.projects / own.key
-        _read_users_files(own, host.platforms[0], notes)
+        _read_users_files(own, platform, notes)
+    return Directory(context, record, venue, notes)
+
+
+def source_of(directory: Directory) -> Source:
+    with _reading(directory.context.folder.root):
+        return _source(directory.context, directory.record, directory.venue, directory.notes)
+
+
+def _source(context: Context, record: bytes, venue: str, notes: Notes) -> Source:
+    root, state = context.folder.root, context.state
+    start = _last_saved(state)
+    saved = time.strftime("%Y-%m-%d %H:%M", time.localtime(start))
+    notes.assumed.append(f"stoker's scheduler carries on from the state of {saved}.")
+    cores, ram_bytes, cards = read_machine(context, record, notes.assumed, notes.left_out)
+    shaper, projects = Shaper(context, HostFacts(context)), dict[str, s.Project]()
+    for own in state.projects.values():
         reader = ProjectReader(own, shaper, context.folder.about(own.url, "job_log", "txt"), cards)
         if project := reader.read(start, notes.assumed, notes.left_out):
             name = f"{project.name} ({project.url})" if project.name in projects else project.name

@@ -14,7 +14,7 @@ from stoker._client.state import State
 from stoker._client.work.shaping import Shaper
 from stoker._emulator.scenario import Project, Scenario
 from stoker._model import projects as p
-from stoker._model.devices import Machine
+from stoker._model.devices import Device, Machine
 from stoker._model.events import Preferences
 from stoker._model.work import Task, TaskId
 from stoker._settings.cards import CardNumbers
@@ -47,13 +47,10 @@ class Shapes:
         self._projects = {project.name: self._attach(project) for project in scenario.projects}
 
     def preferences(self) -> Preferences:
-        """Those for a machine that nobody is using. Pauses are a matter of the scenario's uptimes."""
-        context, scenario = self._context, self._scenario
-        options, prefs = context.options, context.prefs.when_idle()
-        ignored = [card.id for name in options.ignored for card in context.numbers.matching(name)]
-        ignored += [card.device.id for card in scenario.cards if options.no_gpus and not card.device.declared]
-        machine, ram_fraction = Machine(scenario.cores, scenario.ram_bytes), prefs.ram_max_used_idle_pct / 100
-        return preferences(context, machine, prefs.max_ncpus_pct, ram_fraction, frozenset(ignored))
+        """Pauses are a matter of the scenario's uptimes."""
+        scenario = self._scenario
+        machine = Machine(scenario.cores, scenario.ram_bytes)
+        return idle_preferences(self._context, machine, [card.device for card in scenario.cards])
 
     def project(self, project: Project, *, answered: bool) -> p.Project:
         """A server's reply says which resources it has no app for."""
@@ -87,6 +84,14 @@ class Shapes:
         own.save(*(version for app in project.apps for version in app.versions))
         own.config = project.config
         return own
+
+
+def idle_preferences(context: Context, machine: Machine, devices: list[Device]) -> Preferences:
+    """Those for a machine that nobody is using."""
+    options, prefs = context.options, context.prefs.when_idle()
+    ignored = [card.id for name in options.ignored for card in context.numbers.matching(name)]
+    ignored += [device.id for device in devices if options.no_gpus and not device.declared]
+    return preferences(context, machine, prefs.max_ncpus_pct, prefs.ram_max_used_idle_pct / 100, frozenset(ignored))
 
 
 def resource(version: AppVersion) -> p.Resource:

@@ -155,10 +155,10 @@ _REREAD = {
 }
 
 # Nothing is wrong, or it passes by itself.
-PASSING: frozenset[type[r.Reason]] = frozenset(
-    {r.BeingChecked, r.InUse, r.HeldFor, r.SoonerOnGpu, r.Placed, r.Restored, r.ShuttingDown, r.Unverified}
-    | {r.Withdrawn, r.AskedToWait, r.SavedElsewhere, r.ForDeadline, r.ForShare, r.ForGpuTasks}
-    | {r.Calling, r.Asking, r.DeadlinesFull, r.Untested, r.TooManyTasks}
+_PASSING = (
+    *(r.BeingChecked, r.InUse, r.HeldFor, r.SoonerOnGpu, r.Placed, r.Restored, r.ShuttingDown, r.Unverified),
+    *(r.Withdrawn, r.AskedToWait, r.SavedElsewhere, r.ForDeadline, r.ForShare, r.ForGpuTasks),
+    *(r.Calling, r.Asking, r.DeadlinesFull, r.Untested, r.TooManyTasks),
 )
 
 
@@ -192,7 +192,7 @@ def _leaves(reason: r.Reason, card: DeviceId | None) -> Iterator[tuple[r.Reason,
 
 
 def _step(reason: r.Reason, reader: Reader, number: str, device: str) -> str:
-    if type(reason) in PASSING:
+    if isinstance(reason, _PASSING):
         return ""
     advice = _particular(reason) or _ADVICE[type(reason)]
     return (advice.batch if reader is Reader.BATCH else advice.volunteer).format(reason=reason, card=number, id=device)

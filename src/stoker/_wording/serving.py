@@ -49,7 +49,7 @@ _ROWS = (
         "The volunteer can install it, or you can add a variant for another api.",
     ),
     (r"needs [\d,]+ CPU cores?, ", f"The volunteer can allow more cores. {_need('cpus')}"),
-    (r"needs [\d.]+ cards like", _need("gpus")),
+    (r"needs \S+ cards like", _need("gpus")),
     (r"needs [^ ]+ \w+ of GPU memory", _need("vram")),
     (r"needs [^ ]+ \w+ of memory", f"The volunteer can allow more memory. {_need('mem')}"),
     (r"needs [^ ]+ \w+ of free disk", "The volunteer can allow more disk, or you can lower disk in the batch file."),

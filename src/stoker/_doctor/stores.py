@@ -1,0 +1,137 @@
+"""Checks what a state directory holds: its store, a client's settings, and a server's settings and keys.
+
+A store is opened as it is, and never brought up to date. One on another machine is not contacted.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import parse_qs
+
+from stoker._doctor.findings import Finding, failed, ok, warning
+from stoker._model.allowance import is_loopback
+from stoker._model.errors import InputError, StateError
+from stoker._release.signing import fingerprint
+from stoker._server import address, settings
+from stoker._server.desk import keys
+from stoker._settings import read_app_config, read_app_info, read_cc_config, read_prefs
+from stoker._station.orders import read_orders
+from stoker._store import Database, Layout, Site, get_setting, urls
+from stoker._store.migrating import version_of
+from stoker._store.schema import CLIENT, PROJECT, Schema
+from stoker._store.sqlite import Sqlite
+from stoker._submit import keyring
+from stoker._wording import text
+
+_RESTORE = "Stop stoker and copy the directory. Then restore a backup, or try sqlite3's `.recover` on the copy."
+
+
+def check_client(layout: Layout) -> Iterator[Finding]:
+    root = layout.root
+    problems = [*read_cc_config(root / "cc_config.xml").problems, *read_prefs(root, "").problems]
+    for name, read in (("app_config.xml", read_app_config), ("app_info.xml", read_app_info)):
+        problems += [problem for path in sorted(root.glob(f"projects/*/{name}")) for problem in read(path).problems]
+    for problem in problems:
+        mend = "Mend that line. `stoker check` tries the file, and `boinccmd --read_cc_config` has it read again."
+        yield (failed if problem.error else warning)("settings", str(problem), mend)
+    if not problems:
+        yield ok("settings", "the client's files have no problems")
+    if os.path.exists(layout.client_database):
+        try:
+            with Sqlite(layout.client_database) as db:
+                yield _store(db, CLIENT)
+        except StateError as error:
+            yield _unusable(error, layout.client_database)
+
+
+def check_project(layout: Layout) -> Iterator[Finding]:
+    try:
+        site = Site.open(layout)
+        if not is_here(site):
+            yield warning("store", "the database is on another machine, and was not contacted", "Try `stoker status`.")
+            return
+        with site.database() as db:
+            yield _store(db, PROJECT)
+            served = is_current(db) and (get_setting(db, "public_url") or keys.public_key(db))
+            if served:
+                yield from _server(site, db)
+                yield from _key(layout, db)
+    except (InputError, StateError) as error:
+        yield _unusable(error, layout.database)
+
+
+def check_orders(layout: Layout) -> Iterator[Finding]:
+    try:
+        read_orders(layout)
+    except (StateError, OSError) as error:
+        yield failed("settings", str(error), f"Mend or delete {layout.orders}.")
+
+
+def is_here(site: Site) -> bool:
+    if not site.database_url:
+        return True
+    parts = urls.split(site.database_url, urls.DATABASE_EXAMPLE)
+    options, place = parse_qs(parts.query), parts.netloc.rpartition("@")[2]
+    named = [parts.hostname or "", *options.get("host", ()), *options.get("hostaddr", ())]
+    hosts = [host for host in named if host] or [os.environ.get("PGHOST") or "/"]
+    single = "," not in "".join([place, *hosts]) and "service" not in options
+    return single and all(host.lower().startswith(("/", "%2f")) or is_loopback(host) for host in hosts)
+
+
+def is_current(db: Database) -> bool:
+    return version_of(db, PROJECT) == len(PROJECT.steps)
+
+
+def _store(db: Database, schema: Schema) -> Finding:
+    version, newest = version_of(db, schema), len(schema.steps)
+    if isinstance(db, Sqlite) and (faults := [row[0] for row in db.execute("PRAGMA quick_check(3)")]) != ["ok"]:
+        return failed("store", f"{db.name} is damaged: {text.listing(faults)}", _RESTORE)
+    older = f", which the next start brings up to {newest}" if version < newest else ""
+    return ok("store", f"{db.name} {'is sound, and ' * isinstance(db, Sqlite)}has format {version}{older}")
+
+
+def _unusable(error: Exception, path: Path) -> Finding:
+    words = str(error).removesuffix(".")
+    if os.path.exists(path) and not os.access(path, os.R_OK):
+        return failed("store", words, "Run stoker as the directory's owner.")
+    if "malformed" in words or "not a database" in words:
+        return failed("store", words, _RESTORE)
+    cause, _, mend = words.rpartition(". ")
+    return (
+        failed("store", cause, f"{mend}.") if cause else failed("store", words, "Check that it is there, and running.")
+    )
+
+
+def _server(site: Site, db: Database) -> Iterator[Finding]:
+    try:
+        told = settings.recall(site, {})
+        address.tls(told)
+    except (InputError, StateError) as error:
+        yield failed("server", str(error).removesuffix("."), "Start `stoker server` with flags that mend it.")
+        return
+    url = get_setting(db, "public_url")
+    if not url:
+        yield ok("server", "it has not been started yet")
+    elif keys.is_public(url) and url.startswith("http:"):
+        mend = "Beyond a network that you trust, give `--tls-cert` and `--tls-key`, or use a proxy that does the TLS."
+        yield warning("server", f"{url} is plain HTTP, so account keys travel unprotected", mend)
+    elif not (keys.is_public(url) or is_loopback(told.host)):
+        yield warning("server", f"it listens on {told.host}, but gives hosts {url}", "Give `--url` its real address.")
+    else:
+        yield ok("server", f"its address is {url}, and accounts are {told.admission(url)}")
+
+
+def _key(layout: Layout, db: Database) -> Iterator[Finding]:
+    if not (public := keys.public_key(db)):
+        yield ok("keys", "there is no signing key yet; the first `stoker submit` makes one")
+        return
+    if exposed := keys.exposed_key(layout, get_setting(db, "public_url")):
+        cause, _, mend = exposed.partition(" Copy ")
+        yield warning("keys", cause.removesuffix("."), f"Copy {mend}")
+    for path in sorted(keys.folder(layout).glob(f"{fingerprint(public)}.key")):
+        with contextlib.suppress(InputError):
+            if keyring.read(path).public == public:
+                continue
+        yield failed("keys", f"{path} is not the project's key", "Restore it, or see `stoker key rotate --help`.")
+    yield ok("keys", f"apps are signed with the key {fingerprint(public)}")

@@ -1,0 +1,119 @@
+import os
+import sqlite3
+from types import SimpleNamespace
+
+import pytest
+
+from stoker._doctor import drivers, permissions, stores
+from stoker._model.devices import Inventory
+from stoker._store import Layout, Site
+from tests.doubles.sysfs import write
+from tests.support.driver import card
+
+
+def findings(stoker, *words, status=0):
+    found = stoker.json("doctor", *words, status=status)
+    assert found["ok"] == (status == 0)
+    assert all(each["mend"] for each in found["findings"] if each["status"] != "ok")
+    return [f"{each['status']} {each['check']}: {each['text']} {each['mend']}" for each in found["findings"]]
+
+
+def has(lines, start, words=""):
+    return any(line.startswith(start) and words in line for line in lines)
+
+
+def test_a_sound_machine_passes_and_is_left_as_it_was(stoker, gpus):
+    gpus.install(card(), card(mode="exclusive"), card(free_mib=500))
+    found = findings(stoker)
+    assert has(found, "ok card 0", "a context opens") and has(found, "ok drivers", "580.65 supports CUDA")
+    assert has(found, "ok card 1", "shut other programs out")
+    assert 1 not in {context.gpu for context in gpus.contexts()}
+    assert not list(stoker.folder.iterdir())
+
+
+def test_bad_cards_nodes_masks_and_folders_are_each_named_with_a_mend(stoker, gpus):
+    gpus.install(card(), card(health="failing"), card(mode="prohibited"), card())
+    (gpus.root / "dev/nvidiactl").chmod(0)
+    (stoker.folder / "shut").mkdir(0o555)
+    stoker.env["CUDA_VISIBLE_DEVICES"] = "0,1,2"
+    stoker.obey_permissions()
+    found = findings(stoker, "--dir", "shut/state", status=1)
+    assert has(found, "failed card 1") and has(found, "warning card 2", "-c DEFAULT")
+    assert has(found, "warning environment", "hides card 3") and has(found, "failed device nodes", "/dev/nvidiactl")
+    assert has(found, "failed directory", "cannot write in")
+
+
+@pytest.mark.parametrize(
+    ("library", "status"),
+    [
+        ("lib/libcuda.so.550.54.14", "ok"),
+        ("lib/libcuda.so.580.65.06", "failed"),
+        ("compat/libcuda.so.580.65.06", "ok"),
+        ("stubs/libcuda.so", "failed"),
+    ],
+)
+def test_a_library_is_held_against_the_kernels_module(tmp_path, library, status):
+    write(tmp_path / "proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.14  Thu")
+    write(path := tmp_path / library, "")
+    path.with_name("libcuda.so.1").symlink_to(path)
+    found = drivers.check_drivers(tmp_path, {"LD_LIBRARY_PATH": str(path.parent)}, Inventory(()))
+    assert [each.status for each in found if "libcuda" in each.text] == [status]
+
+
+def test_a_card_that_nouveau_has_is_noticed(tmp_path):
+    folder = tmp_path / "sys/bus/pci/devices/0000:01:00.0"
+    for name, value in {"vendor": "0x10de", "class": "0x030000", "nouveau": ""}.items():
+        write(folder / name, value)
+    (folder / "driver").symlink_to("nouveau")
+    assert any("nouveau driver has it" in each.text for each in drivers.check_drivers(tmp_path, {}, Inventory(())))
+
+
+def test_a_full_or_noexec_disk_small_shared_memory_and_few_files(tmp_path, monkeypatch):
+    facts = SimpleNamespace(f_bavail=8, f_frsize=1 << 20, f_files=9, f_favail=9, f_flag=os.ST_NOEXEC)
+    monkeypatch.setattr(os, "statvfs", lambda path: facts)
+    failures = [each.text for each in permissions.check_folder(tmp_path, True) if each.status == "failed"]
+    assert failures[0] == "only 8 MiB is free" and "noexec" in failures[1]
+    assert "--shm-size" in permissions.check_shared_memory(tmp_path).mend
+    assert "ulimit -n" in permissions.check_open_files(cores=1 << 40).mend
+
+
+def test_a_clients_bad_file_is_named_by_line(stoker, volunteer, project):
+    volunteer.attach(project)
+    volunteer.write("cc_config.xml", "<cc_config>\n<options>\n<ncpus>many</ncpus>\n</options></cc_config>")
+    assert has(findings(stoker, "--dir", volunteer.dir, status=1), "failed settings", "cc_config.xml:3")
+
+
+def test_a_store_that_is_damaged_or_newer_fails_and_is_not_touched(stoker):
+    stoker("run", *stoker.commands("true"))
+    store = stoker.folder / ".stoker/project.db"
+    assert has(findings(stoker), "ok store", "is sound")
+    sound = store.read_bytes()
+    store.write_bytes(damaged := sound[:8192] + b"\xff" * (len(sound) - 8192))
+    assert has(findings(stoker, "--bundle", "report.json", status=1), "failed store", ".recover")
+    assert store.read_bytes() == damaged
+    store.write_bytes(sound)
+    (db := sqlite3.connect(store)).execute("PRAGMA user_version = 99")
+    db.close()
+    assert has(findings(stoker, status=1), "failed store", "Upgrade stoker")
+
+
+def test_a_servers_missing_certificate_and_wrong_key_fail(stoker):
+    stoker("submit", "--each", "n=1", "--", "echo", "{n}")
+    stoker.write(".stoker/server.json", '{"tls_cert": "gone.pem", "tls_key": "gone.key"}')
+    next(stoker.folder.glob(".stoker/keys/*.key")).write_text("nonsense")
+    found = findings(stoker, status=1)
+    assert has(found, "failed server", "gone.pem") and has(found, "failed keys", "is not the project's key")
+
+
+@pytest.mark.parametrize(
+    ("place", "here"),
+    [
+        ("u:p@127.0.0.1:5/db", True),
+        ("/db?host=/run/postgresql", True),
+        ("db.invalid/db", False),
+        ("localhost,db.invalid/db", False),
+        ("localhost/db?hostaddr=192.0.2.1", False),
+    ],
+)
+def test_only_a_database_on_this_machine_would_be_contacted(tmp_path, place, here):
+    assert stores.is_here(Site(Layout(tmp_path), f"postgresql://{place}")) == here
