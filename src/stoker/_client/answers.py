@@ -169,7 +169,7 @@ class ClientAnswers(Answers):
         )
 
     def _fetch(self, project: str) -> dict[str, Why]:
-        reasons = self._station.host.explain_fetch(project)
+        reasons = self._station.host.explain_fetch(project, self._station.clock())
         return {resource: self._station.why(reason) for resource, reason in reasons.items()}
 
 

@@ -16,8 +16,8 @@ from stoker._model.work import TaskId
 from stoker._station.timeline import CPU, Recorder
 from stoker._station.views import CardView, Devices, WaitingJob, Why
 from stoker._system import machine
+from stoker._wording import chain, text
 from stoker._wording import reasons as wording
-from stoker._wording import text
 from stoker._wording.advice import Reader, advise
 
 Owners = Callable[[Iterable[int]], dict[int, TaskId | None]]
@@ -141,7 +141,7 @@ class Station:
         return next((refusal for refusal in refusals if not isinstance(refusal, r.NoDevice)), r.NoWork())
 
     def _card(self, device: Device, jobs: tuple[TaskId, ...]) -> CardView:
-        trouble = self.host.out_of_use(device.id)
+        trouble, trace = self.host.out_of_use(device.id), self.host.trace_card(device.id, self.clock())
         state = (
             "lost" if device.lost else _STATES.get(type(trouble), "ignored") if trouble else "busy" if jobs else "idle"
         )
@@ -163,7 +163,7 @@ class Station:
             usable=trouble is None,
             state="drained" if state == "draining" and not jobs else state,
             jobs=jobs,
-            why=self.why(self.host.explain_card(device.id)),
+            why=Why(wording.code(trace.reason), *chain.tell(trace, self.reader, self.numbers, self.names)),
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -10,7 +11,7 @@ from prometheus_client.core import CollectorRegistry, CounterMetricFamily, Gauge
 from stoker import __version__
 from stoker._web.pages import HEADERS
 
-Values = float | Mapping[tuple[str, ...], float | None]  # by their labels' values; None is a value that is not known
+Values = float | Mapping[Any, float | None]  # by a tuple of their labels' values; None is not known
 
 
 def gauge(name: str, meaning: str, values: Values, labels: Sequence[str] = ()) -> Metric:

@@ -28,6 +28,7 @@ export function remember(key, value) {
 }
 
 export const hasToken = () => Boolean(token);
+export const theToken = () => token;
 
 export function setToken(value) {
   token = value && encodeURIComponent(value);
