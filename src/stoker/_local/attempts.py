@@ -85,6 +85,8 @@ class Performer:
         logs[0].parent.mkdir(parents=True, exist_ok=True)
         launch = Launch(argv, cwd, task_environment(self._inherited, threads, changes), *logs)
         exit = await self._runner.run(handle, launch)
+        if not exit.stopped:  # on a full disk a failure is not the job's, and a success may have lost what it wrote
+            self._layout.check_room(suspect=not exit.ok)
         for log in logs:
             with contextlib.suppress(OSError):  # tidiness must not cost a finished job
                 if log.stat().st_size == 0:

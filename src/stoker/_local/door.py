@@ -43,6 +43,10 @@ class Door(NamedTuple):
     port: int | None  # None is that of the last run, or else any
     url: str
 
+    @property
+    def skips_checks(self) -> bool:
+        return self.plan.policy != _trusting(self.plan.policy)
+
 
 class _Invitation(msgspec.Struct):
     """It is kept, so that guests find their way back to a run that is resumed."""
@@ -86,11 +90,7 @@ async def opened(door: Door, layout: Layout, say: Callable[[str], None]) -> Asyn
         to_running, to_new = attach_lines(server.url, invitation.key)
         say(f"To join, type on another machine: {to_new} --no_gui_rpc --exit_when_idle")
         say(f"Or, where BOINC is running: {to_running}")
-        try:
-            yield lambda: server.work.result() if server.work.done() else None
-        finally:
-            if door.plan.policy != _trusting(door.plan.policy):  # or else a server would offer it without its checks
-                await server.store.write(lambda db: _withdraw(db, door.plan.name))
+        yield lambda: server.work.result() if server.work.done() else None
 
 
 def _invite(db: Database, path: Path, batch: str) -> _Invitation:

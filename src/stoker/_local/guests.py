@@ -45,14 +45,18 @@ class _Out(NamedTuple):
     job: int
     name: str
     place: str
-    since: float
+    since: float  # by the monotonic clock
+
+    @classmethod
+    def of(cls, job: int, name: str, place: str, started_at: float) -> "_Out":
+        return cls(job, name, place, time.monotonic() - max(0.0, time.time() - started_at))
 
 
 class SharedFeeder(Feeder):
     def __init__(self, project: Project, batch: StoredBatch) -> None:
         super().__init__(project, batch)
         self.runs_here = True  # some variant fits this machine
-        self._out = {task: _Out(*facts) for task, *facts in sharing.open_tasks_after(project.db, batch.id, None)}
+        self._out = {task: _Out.of(*facts) for task, *facts in sharing.open_tasks_after(project.db, batch.id, None)}
         self._last_task = sharing.last_task(project.db)
         self._longest_s: float | None = None  # until one job has ended, nothing is known of how long they take
         self._spurned: set[int] = set()  # jobs that have failed on a guest, and not been tried here
@@ -91,7 +95,7 @@ class SharedFeeder(Feeder):
         """What the guests have started and ended since the last call."""
         db = self._project.db
         for task, *facts in sharing.open_tasks_after(db, self._batch.id, self._last_task):
-            out = self._out[task] = _Out(*facts)
+            out = self._out[task] = _Out.of(*facts)
             self._last_task = task
             yield Kind.START, f"{out.name} on {out.place}"
         for task, outcome, detail, elapsed_s in sharing.outcomes(db, self._out):
@@ -125,5 +129,5 @@ class SharedFeeder(Feeder):
             return job.id in self._spurned
         if job.state is not JobState.RUNNING or self._longest_s is None:
             return False
-        before = time.time() - max(LEAST_PATIENCE_S, PATIENCE * self._longest_s)
+        before = time.monotonic() - max(LEAST_PATIENCE_S, PATIENCE * self._longest_s)
         return any(out.job == job.id and out.since < before for out in self._out.values())

@@ -23,6 +23,7 @@ from stoker._runner import Runner
 from stoker._station.orders import read_orders
 from stoker._station.station import Station
 from stoker._store import Layout, Project, StoredBatch
+from stoker._store.leftovers import clear_up, running
 from stoker._system.files import Lock, is_locked
 from stoker._system.orphans import end_orphans
 from stoker._wording.text import count
@@ -48,7 +49,8 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
     began = time.monotonic()
     lock = _take(layout)
     try:
-        with Project.open(layout, create=True) as project, settings.beside():
+        unchecked = plan.name if settings.door and settings.door.skips_checks else ""
+        with Project.open(layout, create=True) as project, running(project.db, layout, unchecked), settings.beside():
             mark = f"{lock.identity}:"
             orphans = end_orphans(mark)
             station = Station(settings.declared, read_orders(layout))
@@ -61,8 +63,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
             if not books.finished:
                 interrupted, error = asyncio.run(_work(books, station, layout, mark, settings, display))
             layout.check_present()
-            with project.transaction():
-                project.recover()
+            clear_up(project.db, layout)
             counts = project.counts(books.batch.id)
             return Summary(
                 batch=plan.name,
@@ -110,7 +111,6 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
 
         publish(settings.door, layout, settings.restart, settings.retry_failed, say)
     with project.transaction():
-        project.recover()
         batch = project.submit(time.time(), *plan.resolve(_digest_aloud(project, display), layout.root))
         taken = 0
         if project.has_releases() and not settings.door:
