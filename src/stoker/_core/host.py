@@ -36,7 +36,7 @@ from stoker._model.snapshot import Snapshot
 from stoker._model.work import ProjectId, TaskId, Variant
 
 # Of the reasons why a card idles, a hold says the most, and one task's past or another vendor's task the least.
-_TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2, r.WrongKind: 3}
+_TELLING: dict[type[r.Reason], int] = {r.HeldFor: 0, r.AlreadyFailed: 2, r.Held: 2, r.WrongKind: 3}
 FEW_TASKS = 3
 BACKUP_PRIORITY = -1000.0
 
@@ -87,6 +87,10 @@ class Host:
         if lane is None:
             return None
         return r.ShuttingDown() if self._endings.shutting_down else r.Waiting(dict(lane.refusals))
+
+    def lane(self, task: TaskId) -> object | None:
+        """Something that the waiting tasks with the same variants and explanation share."""
+        return None if task in self._ledger.runs else self._queue.lane_of.get(task)
 
     def explain_card(self, device: DeviceId) -> r.Reason:
         """Why the card is closed, else what runs on it, else what the last step recorded against using it."""

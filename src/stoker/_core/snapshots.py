@@ -52,6 +52,9 @@ def restore(snapshot: s.Snapshot, parts: Parts) -> None:
     ledger.pools.set_limits(ledger.machine, ledger.preferences, ledger.cards.values())
     for task in snapshot.tasks:
         _restore_task(snapshot.now, task, parts)
+    for state in snapshot.cards:
+        card = ledger.cards[state.device.id]
+        card.shares = {task: card.shares[task] for task in state.tasks if task in card.shares} | card.shares
     for project in snapshot.projects:
         account, call = parts.roster.accounts[project.project.id], project.call
         account.stalled, account.problem, account.said = project.stalled, project.problem, project.said
@@ -80,6 +83,7 @@ def _card_state(card: Card) -> s.CardState:
         strikes=_strikes(card.bench),
         unexplained=card.unexplained,
         slowed_until=card.slowed_until,
+        tasks=tuple(card.shares),
         seen_bytes=dict(vram.seen),
         other_pids=vram.other_pids,
         others_bytes=vram.others_bytes,
@@ -128,6 +132,7 @@ def _task_state(entry: Entry, ledger: Ledger) -> s.TaskState:
         task = replace(task, progress=entry.progress, last_model=entry.place.model if entry.place else None)
     return s.TaskState(
         task=task,
+        started=entry.started,
         running=run.variant.id if run else None,
         cards=run.card_ids if run else (),
         failures=standing(entry.failures),
@@ -143,6 +148,7 @@ def _restore_task(now: float, state: s.TaskState, parts: Parts) -> None:
     parts.roster.receive(now, state.task)
     entry, ledger = parts.roster.entries[state.task.id], parts.ledger
     parts.queue.remove(entry)
+    entry.started = state.started
     entry.failures, entry.refusals, entry.retry_s = history(state.failures), history(state.refusals), state.retry_s
     if variant := next((variant for variant in state.task.variants if variant.id == state.running), None):
         run = ledger.start(now, entry, variant, tuple(ledger.cards[card] for card in state.cards))

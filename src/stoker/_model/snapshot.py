@@ -26,6 +26,7 @@ class CardState(Struct, frozen=True, kw_only=True):
     strikes: Strikes = Strikes()
     unexplained: int = 0
     slowed_until: float | None = None
+    tasks: tuple[TaskId, ...] = ()  # in the order in which they started
     seen_bytes: dict[TaskId, int] = {}
     other_pids: tuple[int, ...] = ()
     others_bytes: int = 0
@@ -58,6 +59,7 @@ class Setback(Struct, frozen=True):
 
 class TaskState(Struct, frozen=True, kw_only=True):
     task: Task
+    started: bool = False
     running: VariantId | None = None
     cards: tuple[DeviceId, ...] = ()
     failures: tuple[Setback, ...] = ()

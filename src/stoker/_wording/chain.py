@@ -6,6 +6,7 @@ card whose tasks all stand still idles for their reason.
 
 from stoker._model import reasons as r
 from stoker._model.projects import Bar
+from stoker._model.work import Hold
 from stoker._wording import text
 from stoker._wording.advice import Reader, advise_all
 from stoker._wording.projects import Names
@@ -16,6 +17,7 @@ _NOT_THESE_TASKS = (
     *(r.WrongKind, r.NotSuited, r.LacksApi, r.NeedsCapability, r.CardTooSmall, r.NeedsVram, r.KeptOff, r.Excluded),
     *(r.AlreadyFailed, r.Capped, r.KeepsFailing, r.ProjectSuspended, r.TooSlow, r.SavedElsewhere),
 )
+_OF_A_TASK = (r.Held, r.ProjectSuspended, r.AskedToWait)
 _COMING = (r.Calling, r.Asking)
 _MOST_CAUSES = 4
 
@@ -24,16 +26,24 @@ def tell(trace: r.Trace, reader: Reader, numbers: Numbers, names: Names = str) -
     """The clause, and the advice."""
     reason, causes = trace.reason, [trace.reason]
     words = explain(reason, numbers, names)
+    if isinstance(reason, _OF_A_TASK):
+        words = f"a task waits for it, but {words}"
     if isinstance(reason, r.InUse) and trace.tasks and not any(isinstance(x, r.Placed) for x in trace.tasks.values()):
         causes = list(trace.tasks.values())
         stand = "stands" if len(causes) == 1 else "stand"
         words += f", which {stand} still: {explain(causes[0], numbers, names)}"
-    elif reader is Reader.VOLUNTEER and isinstance(reason, (r.NoWork, *_NOT_THESE_TASKS)):
+    elif reader is Reader.VOLUNTEER and _other_work_would_do(reason):
         projects = {project: _for_card(why, trace) for project, why in trace.projects.items()}
         supply = _supply(projects, reason, numbers, names)
         words = f"there is no task for it, and {supply}" if isinstance(reason, r.NoWork) else f"{words}, and {supply}"
         causes = _worth_mending(reason, list(projects.values()))
     return words, advise_all(causes, reader, numbers, trace.device)
+
+
+def _other_work_would_do(reason: r.Reason) -> bool:
+    if isinstance(reason, r.Held):
+        return reason.hold is not Hold.DOWNLOADING
+    return isinstance(reason, (r.NoWork, *_NOT_THESE_TASKS))
 
 
 def _for_card(reason: r.Reason, trace: r.Trace) -> r.Reason:
