@@ -77,3 +77,9 @@ def test_hidden_declared_and_unknown_devices_get_no_context(driver, watch):
     machine.read()
     assert [machine.check(name).health for name in (driver.uuid(0), "fpga:0", "fpga:1")] == ["busy", "ok", "failed"]
     assert driver.contexts() == []
+
+
+def test_a_full_mps_server_is_no_fault_of_the_card(driver, watch):
+    driver.install(card(), mps_full=True)
+    machine = watch(driver)
+    assert machine.check(machine.read()[0].id).health is Health.BUSY

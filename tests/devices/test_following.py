@@ -188,3 +188,18 @@ def test_a_stuck_probe_ends_when_its_parent_is_killed(driver):
 @pytest.mark.parametrize(("text", "probe_s"), [("30", 30), ("", 10), ("soon", 10), ("-1", 10), ("nan", 10)])
 def test_the_time_limit_can_be_set(text, probe_s):
     assert limits_from({"STOKER_PROBE_TIMEOUT": text}).probe_s == probe_s
+
+
+@pytest.mark.parametrize(
+    ("options", "known"),
+    [
+        ({"long_records": True}, True),
+        ({"no_old_list": True}, True),
+        ({"long_records": True, "no_old_list": True}, False),
+    ],
+)
+def test_processes_are_listed_rightly_or_not_at_all(driver, watch, holder, options, known):
+    driver.install(card(), **options)
+    expected = {GpuProcess(holder(driver, 0, "--mib", str(mib)).pid, mib * MIB) for mib in (100, 200)}
+    [device] = watch(driver).read()
+    assert set(device.processes) == expected if known else device.processes is None

@@ -14,3 +14,9 @@ def test_a_nonsense_clock_gives_no_speed_and_costs_nothing_else(driver, watch):
     sound, odd = watch(driver).read()
     assert sound.peak_flops and odd.peak_flops is None
     assert (odd.fault, odd.vram_bytes) == (None, sound.vram_bytes)
+
+
+def test_kepler_has_half_as_many_lanes_again_as_maxwell(driver, watch):
+    driver.install(card(capability="3.5"), card(capability="5.2"))
+    kepler, maxwell = watch(driver).read()
+    assert kepler.peak_flops == 1.5 * maxwell.peak_flops

@@ -17,6 +17,7 @@
     X(CUDA_ERROR_INVALID_DEVICE, 101, "invalid device ordinal") \
     X(CUDA_ERROR_INVALID_CONTEXT, 201, "invalid device context") \
     X(CUDA_ERROR_LAUNCH_FAILED, 719, "unspecified launch failure") \
+    X(CUDA_ERROR_MPS_MAX_CLIENTS_REACHED, 808, "too many MPS clients") \
     X(CUDA_ERROR_UNKNOWN, 999, "unknown error")
 #define AS_ENUM(name, value, text) name = value,
 enum { CUDA_ERRORS(AS_ENUM) };
@@ -108,7 +109,7 @@ int cuDeviceGetAttribute(int *out, int attribute, int dev) {
 static int acquire(Context **out, int dev) {
     if (n_visible <= 0) return CUDA_ERROR_NOT_INITIALIZED;
     if (dev < 0 || dev >= n_visible) return CUDA_ERROR_INVALID_DEVICE;
-    int rc = results[open_context(visible[dev])];
+    int rc = machine_is("mps_full") ? CUDA_ERROR_MPS_MAX_CLIENTS_REACHED : results[open_context(visible[dev])];
     log_context("cuda", visible[dev], dev, rc);
     if (!rc) (*out = &contexts[visible[dev]])->refs++;
     return rc;

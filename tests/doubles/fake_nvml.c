@@ -88,7 +88,7 @@ int nvmlDeviceGetTemperature(Gpu *g, int sensor, unsigned *degrees) {
     *degrees = g->temperature;
     return sensor || g->parent >= 0 ? NVML_ERROR_INVALID_ARGUMENT : NVML_SUCCESS;
 }
-int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, Process *out) {
+static int processes(Gpu *g, unsigned *count, char *out, size_t stride) {
     ASKED(g);
     if (machine_is("no_process_list")) return NVML_ERROR_NOT_SUPPORTED;
     unsigned shift = machine_is("foreign_pids") ? 1 << 23 : 0; /* above any real pid */
@@ -96,8 +96,15 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, Process *ou
     unsigned room = *count;
     *count = list_users(g - gpus, users);
     if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
-    for (unsigned i = 0; i < *count; i++) out[i] = (Process){users[i].pid + shift, users[i].bytes, ~0u, ~0u};
+    for (unsigned i = 0; i < *count; i++)
+        *(Process *)(out + i * stride) = (Process){users[i].pid + shift, users[i].bytes, ~0u, ~0u};
     return NVML_SUCCESS;
+}
+int nvmlDeviceGetComputeRunningProcesses_v2(Gpu *g, unsigned *count, char *out) {
+    return machine_is("no_old_list") ? NVML_ERROR_NOT_SUPPORTED : processes(g, count, out, sizeof(Process));
+}
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, char *out) {
+    return processes(g, count, out, sizeof(Process) + 8 * machine_is("long_records"));
 }
 int nvmlDeviceGetMigMode(Gpu *g, unsigned *current, unsigned *pending) {
     NAMED(g);

@@ -16,7 +16,8 @@
  *         context take), integrated (0, 1), parent (for a MIG instance, the line of its card; instances come last)
  * A line that starts with "#!" has words for the whole machine: opencl_reversed, chatty (the drivers print to
  * stdout), no_nvml, no_process_list, foreign_pids (NVML counts pids in another namespace, as it does
- * in a container), and hung_icd=NAME or crashing_icd=NAME for one OpenCL driver.
+ * in a container), long_records (as drivers 535.43 to 535.86 write them in NVML's newer list of processes),
+ * no_old_list (only the newer one answers), mps_full, and hung_icd=NAME or crashing_icd=NAME for one OpenCL driver.
  *
  * Every call re-reads the file: replace it by rename, and keep the line order, since the line position is the
  * "physical" number. Context creations are appended to $FAKE_CUDA_LOG (default <config>.log).

@@ -15,6 +15,7 @@ from tests.doubles.build import SOURCES, build
 
 GPU_JOB = (sys.executable, "-I", "-S", str(SOURCES / "gpu_job.py"))
 _OPTIONS = {"opencl_reversed", "chatty", "no_nvml", "no_process_list", "foreign_pids", "hung_icd", "crashing_icd"}
+_OPTIONS |= {"long_records", "no_old_list", "mps_full"}
 _INHERITED = (
     "CUDA_VISIBLE_DEVICES",
     "CUDA_DEVICE_ORDER",

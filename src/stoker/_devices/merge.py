@@ -16,6 +16,10 @@ from stoker._model.devices import Capability, Device, Mode
 T = TypeVar("T")
 
 _VENDOR_NAMES = {"nvidia": "NVIDIA GPU", "amd": "AMD GPU", "intel": "Intel GPU"}
+_NVIDIA_LANES: dict[Capability | None, int] = {  # single-precision, in each multiprocessor, where they are not 128
+    **dict.fromkeys([(3, 0), (3, 2), (3, 5), (3, 7)], 192),
+    **dict.fromkeys([(6, 0), (7, 0), (7, 2), (7, 5), (8, 0)], 64),
+}
 
 
 class Card(Struct, frozen=True):
@@ -148,10 +152,7 @@ def _uuid(group: Sequence[Sighting]) -> str | None:
 def _peak_flops(sighting: Sighting, capability: Capability | None) -> float | None:
     if not sighting.units or not sighting.clock_mhz:
         return None
-    if sighting.vendor == "nvidia":
-        lanes = 64 if capability in ((6, 0), (7, 0), (7, 2), (7, 5), (8, 0)) else 128
-    else:
-        lanes = 64 if sighting.vendor == "amd" else 8
+    lanes = {"nvidia": _NVIDIA_LANES.get(capability, 128), "amd": 64}.get(sighting.vendor, 8)
     return within(2e6 * lanes * sighting.units * sighting.clock_mhz, 1e9, 1e16)
 
 

@@ -8,6 +8,7 @@ from .backend import Backend, DriverError, Facts, load_failure
 _LIBRARY = "libcuda.so.1"
 _OUT_OF_MEMORY, _NOT_FOUND = 2, 500
 _REFUSALS = (46, 101, 216)  # what drivers of different ages say of an exclusive card that is taken
+_MPS_IS_BUSY = (807, 808, 809)  # its server is not ready, or has all the clients or connections that it can take
 _CLOCK_KHZ, _MULTIPROCESSORS, _COMPUTE_MODE, _MAJOR, _MINOR = 13, 16, 20, 75, 76
 _PCI_DOMAIN, _PCI_BUS, _PCI_DEVICE = 50, 33, 34
 _BLOCK_SIDES, _GRID_SIDES = (2, 3, 4), (5, 6, 7)
@@ -85,6 +86,8 @@ class Cuda(Backend):
             return {"health": "busy", "detail": "its compute mode is prohibited"}
         if mode != "default" and status in _REFUSALS:
             return {"health": "busy", "detail": "it is in exclusive mode, and another process holds it"}
+        if status in _MPS_IS_BUSY:
+            return {"health": "busy", "detail": "its MPS server takes no more programs just now"}
         if status == _OUT_OF_MEMORY:
             return {"health": "full", "detail": "it has no memory left for a context"}
         return {"health": "failed", "detail": self._describe("cuCtxCreate", status)}

@@ -1,6 +1,7 @@
 """NVML, through nvidia-ml-py. A card is followed by the key "INDEX UUID"; a MIG instance has its card's index."""
 
 import ctypes
+import os
 import re
 
 import pynvml
@@ -9,13 +10,14 @@ from .backend import Backend, DriverError, Facts, load_failure
 
 _LIBRARY = "libnvidia-ml.so.1"
 _MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
-_GONE = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+_GONE = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_GPU_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _SICK = (pynvml.NVML_ERROR_RESET_REQUIRED, pynvml.NVML_ERROR_INSUFFICIENT_POWER, pynvml.NVML_ERROR_IRQ_ISSUE)
 _STEADY_TRIES = 3
 
 
 class Nvml(Backend):
     def __init__(self) -> None:
+        os.environ.pop("NVML_MPS_DEVICE_ENUMERATION", None)  # or it lists parts of cards, as MPS sees them
         try:
             ctypes.CDLL(_LIBRARY)
             pynvml.nvmlInit()
@@ -135,9 +137,10 @@ def _memory(device: object) -> Facts:
 
 
 def _processes(device: object) -> list[Facts] | None:
-    for name in ("nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"):
+    """Drivers 535.43 to 535.86 fill the newer call with longer records, which then read as nonsense pids."""
+    for name in ("nvmlDeviceGetComputeRunningProcesses_v2", "nvmlDeviceGetComputeRunningProcesses_v3"):
         listed = _optional(name, device)
-        if isinstance(listed, list):
+        if isinstance(listed, list) and all(0 < entry.pid < 1 << 31 for entry in listed):
             return [{"pid": entry.pid, "used_bytes": entry.usedGpuMemory} for entry in listed]
     return None
 
