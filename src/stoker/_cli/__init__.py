@@ -26,12 +26,16 @@ _MODULES = {
     "plan": "plan",
     "backup": "backup",
     "move": "backup",
+    "repair": "backup",
     "status": "status",
     "why": "why",
     "logs": "logs",
     "results": "results",
     "devices": "devices",
     "simulate": "simulate",
+    "dashboard": "dashboard",
+    "doctor": "doctor",
+    "check": "check",
 }
 
 
