@@ -134,7 +134,8 @@ def test_a_server_that_is_short_of_memory_and_time_refuses_what_is_too_much_and_
     for page, body, cause in [
         ("cgi", bytes(3 * LARGEST_REQUEST_BYTES), "too large"),
         ("cgi", wrapped(b"<a>" * 5_000_000), "more than 200,000 tags"),
-        ("cgi", wrapped(b"<a>" * nested + b"</a>" * nested), "account key|deep"),
+        ("cgi", wrapped(b"<a>" * nested + b"</a>" * nested), "open at once"),
+        ("cgi", wrapped(b"<a/>" * (MOST_TAGS - 2)), "account key"),
         ("cgi", wrapped(b"<result><name>a</name>" * 700_000), "more than 200,000 tags"),
         ("cgi", wrapped(b"<hostid>%s</hostid>" % (b"9" * 8_000_000)), "account key|hostid"),
         ("file_upload_handler", b"<a>" * 5_000_000, "too long"),

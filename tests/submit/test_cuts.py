@@ -8,6 +8,7 @@ import pytest
 
 from stoker._submit import following
 from stoker._submit.remote import Remote
+from stoker._system.files import DRAFT
 from tests.support.command import eventually
 from tests.support.cutter import Cutter
 from tests.support.hosts import Http
@@ -60,6 +61,7 @@ def test_results_outlast_a_few_cuts_and_never_leave_a_part(me, lab, line):
     whole = collected()
     assert [whole[f"out/n={n}/{name}"] for n in (1, 2) for name in ("out", "stderr.txt")] == [5000, 799] * 2
     line.cut("GET /api/v1/jobs/1/outputs", answer=1000, times=3)
+    me.write(f"out/n=1/{DRAFT}0123", "what a killed collection left")
     assert "was cut" in me("results", "sweep", "--to", "out", *line.place, status=1)
     assert collected() == whole
 

@@ -12,7 +12,7 @@ import aiohttp
 import psutil
 
 from stoker._model.errors import InputError, StateError
-from stoker._server.gate import Listener
+from stoker._server.gate import bounded
 from stoker._server.settings import Settings
 
 PROOF_PAGE = "self_test"
@@ -35,7 +35,7 @@ def listen(settings: Settings) -> socket.socket:
         raise InputError(f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}; {mend}.") from None
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # inherited by each connection: it ends one whose peer stops reading
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAF_PEER_S * 1000)
-    return Listener(listener, is_plain=not settings.tls_cert)
+    return bounded(listener, is_plain=not settings.tls_cert)
 
 
 def tls(settings: Settings) -> ssl.SSLContext | None:

@@ -15,7 +15,7 @@ from stoker._server.desk import records as r
 from stoker._server.desk.reports import is_inside
 from stoker._store import Counts
 from stoker._submit.place import Counter, UnreachableError
-from stoker._system.files import replacing
+from stoker._system.files import DRAFT, replacing
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0
 _SILENCE_S = 300.0  # long enough for a server to be restarted
@@ -77,6 +77,9 @@ def collect(desk: Counter, batch: str, folder: Path, with_logs: bool = False) ->
         if "/" in job.name or not all(map(is_inside, (job.name, *(output.name for output in job.outputs or ())))):
             raise StateError(f"The project names a file of job `{job.name}` that would lie outside {folder}.")
         own = folder / job.name
+        for draft in list(own.rglob(f"{DRAFT}*")):  # left by a collection that was killed
+            if draft.is_file():
+                draft.unlink(missing_ok=True)
         earlier = {path.relative_to(own).as_posix() for path in own.rglob("*") if path.is_file()}
         copied = _copy(desk, job, own, with_logs) if job.state is JobState.DONE else set()
         jobs, files = jobs + (job.state is JobState.DONE), files + len(copied)

@@ -120,7 +120,7 @@ class Download:
         if file.download_gzipped and size is None and (content := declared_size(self._context, file)):
             most = min(most, content + content // 100 + 4096)
         try:
-            async with self._web.open(url, headers, public=True) as response:
+            async with self._web.open(url, headers, public=bool(file.md5_cksum or file.file_signature)) as response:
                 start = _start(response.headers.get("Content-Range", "")) if response.status == 206 else 0
                 if start not in (0, offset):
                     raise WebError("the server sent another part of the file than was asked for", _BAD_RANGE)
