@@ -72,9 +72,7 @@ def test_any_gpu_reaches_each_vendor_and_a_declared_accelerator_is_like_any_othe
     )
     made = plan(asked, batch(offers(variant(gpus=1), variant("gates", gpu_type="fpga"))))
     assert {g.usage.resource: g.count for g in made.grants} == {"nvidia": 1, "amd": 1, "intel": 1, "FPGA": 1}
-    assert made.no_apps == ("cpu",) and not words(
-        replace(made, refusals=[x for x in made.refusals if x.variant == "gates"])
-    )
+    assert not words(replace(made, refusals=[x for x in made.refusals if x.variant == "gates"]))
 
 
 def test_a_host_with_no_card_is_told_so_once_for_all_vendors():
@@ -83,9 +81,9 @@ def test_a_host_with_no_card_is_told_so_once_for_all_vendors():
     ]
 
 
-def test_resources_with_no_apps_are_named_only_once_there_are_apps():
-    assert plan(request(nvidia()), batch(offers(CPU), waiting=0)).no_apps == ("nvidia",)
-    assert plan(request(nvidia())).no_apps == ()
+def test_failures_counted_by_a_clock_that_was_ahead_are_forgotten():
+    quota = Quota().after_failure(NOW)
+    assert [quota.failures_at(NOW + s) for s in (-3600, -1, DAY - 1, DAY)] == [0, 1, 1, 0]
 
 
 def test_the_main_platform_is_preferred_and_a_foreign_one_is_explained():
@@ -295,7 +293,7 @@ def test_a_host_with_its_own_apps_gets_only_those_and_by_its_own_figures():
     asked = request(other("coproc", "", type="tpu"), platform_name="anonymous", more=own)
     made = plan(asked, batch(offers(CPU, platform="arm"), policy={"estimate_s": 100}), batch(offers(CPU), name="other"))
     [grant] = made.grants
-    assert (grant.own.plan_class, grant.count, grant.flops, run_s(grant), made.no_apps) == ("fast", 2, 5e10, 10, ())
+    assert (grant.own.plan_class, grant.count, grant.flops, run_s(grant)) == ("fast", 2, 5e10, 10)
     assert words(made) == ["needs an app named `other` in this computer's app_info.xml, which lists only sweep"]
 
 

@@ -31,13 +31,13 @@ class Option(Struct, frozen=True, kw_only=True):
     @property
     def cost(self) -> float | None:
         """Of a job, in rated operations."""
-        learnt = (speed.cost for speed in (self.offer.host_speed, self.offer.speed) if speed.samples)
-        return next(learnt, None) or _job_size(self.supply)
+        learnt = self.offer.host_speed if self.offer.host_speed.samples else self.offer.speed
+        return learnt.cost if learnt.samples and learnt.cost else _job_size(self.supply)
 
     @property
     def run_s(self) -> float:
-        guess_s = min(_GUESS_S, self.supply.policy.deadline_s / 4)
-        seconds = self.cost / self.usage.flops if self.cost else guess_s
+        cost = self.cost
+        seconds = cost / self.usage.flops if cost else min(_GUESS_S, self.supply.policy.deadline_s / 4)
         return min(seconds, self.offer.version.time_limit_s or seconds)
 
     @property
@@ -128,6 +128,8 @@ def choose(candidates: Sequence[Option], every: Sequence[Option]) -> tuple[Optio
     The first choice is the best rated, then the most demanding, then the first listed. Another takes its place only on
     like evidence: a version that weak cards also run looks thrifty for that reason alone.
     """
+    if len(candidates) == 1:
+        return candidates[0], False
     first = max(candidates, key=lambda option: (_rating(option), _demands(option)))
     rivals = [each for each in candidates if each is not first and _suited(each, every) == _suited(first, every)]
     if first.own is None and first.offer.host_speed.samples >= _ENOUGH:

@@ -9,6 +9,8 @@ from msgspec import Struct
 DAY_S = 86400.0
 MOST_PER_DEVICE = 128
 
+_SKEW_S = 60.0  # between the clocks of a project's servers
+
 
 class Quota(Struct, frozen=True, omit_defaults=True):
     per_device: int = 16
@@ -16,7 +18,8 @@ class Quota(Struct, frozen=True, omit_defaults=True):
     until: float = 0.0  # the end of the day that began with the first of those
 
     def failures_at(self, now: float) -> int:
-        return self.failures if now < self.until else 0
+        """A day that begins in the future was begun by a clock that has since been set back."""
+        return self.failures if self.until - DAY_S - _SKEW_S <= now < self.until else 0
 
     def after_success(self) -> "Quota":
         return Quota(min(self.per_device * 2, MOST_PER_DEVICE), max(0, self.failures - 1), self.until)

@@ -7,7 +7,6 @@ from stoker._dispatch.quotas import Quota
 from stoker._dispatch.speeds import Speed
 from stoker._model.hosts import HeldVersion
 from stoker._model.plans import Usage
-from stoker._model.projects import Resource
 from stoker._model.refusals import Reason
 from stoker._model.release import Policy, Version
 
@@ -61,4 +60,3 @@ class Refusal(Struct, frozen=True):
 class Plan(Struct, frozen=True, kw_only=True):
     grants: tuple[Grant, ...] = ()
     refusals: tuple[Refusal, ...] = ()  # of batches that have jobs waiting, or else one NoJobs
-    no_apps: tuple[Resource, ...] = ()  # of the host's. A client that is barred from them all stops calling by itself

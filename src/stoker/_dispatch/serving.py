@@ -7,7 +7,7 @@ given only if the job size is known, the deadline can be met, and enough is left
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -17,7 +17,7 @@ from stoker._dispatch.quotas import MOST_PER_DEVICE
 from stoker._dispatch.records import Plan, Refusal, Supply
 from stoker._model import refusals as r
 from stoker._model.hosts import Gpu, HeldVersion, Want, WorkRequest
-from stoker._model.projects import CPU, Resource
+from stoker._model.projects import CPU
 from stoker._model.release import Policy
 
 MOST_PER_REPLY = 512
@@ -29,14 +29,14 @@ _DEFAULT_DISK_BYTES = Policy().disk_bytes
 def dispatch(now: float, request: WorkRequest, supply: Sequence[Supply]) -> Plan:
     """It only proposes: the caller claims the jobs, and may find fewer."""
     if not request.wants:
-        return Plan(no_apps=_no_apps(request, supply))
+        return Plan()
     call = _Call(now, request)
     batches = sorted((each for each in supply if each.waiting > 0), key=lambda b: (-b.policy.priority, b.served_at))
     for batch in batches:
         call.consider(batch)
     lanes = list(_lanes(request))
     for number, lane in enumerate(lanes):
-        lane.room = (MOST_PER_REPLY - call.taken.total()) // (len(lanes) - number)
+        lane.room = (MOST_PER_REPLY - sum(call.taken.values())) // (len(lanes) - number)
         for _, tier in groupby(batches, key=lambda batch: batch.policy.priority):
             if not call.serve(lane, list(tier)):
                 break
@@ -44,16 +44,7 @@ def dispatch(now: float, request: WorkRequest, supply: Sequence[Supply]) -> Plan
         grant(option, call.options[option.supply.id], call.counts[key], request) for key, option in call.chosen.items()
     )
     refusals = tuple(dict.fromkeys(call.refusals)) if batches else (Refusal("", "", r.NoJobs()),)
-    return Plan(grants=grants, refusals=refusals, no_apps=_no_apps(request, supply))
-
-
-def _no_apps(request: WorkRequest, supply: Sequence[Supply]) -> tuple[Resource, ...]:
-    """A project with no batch yet may get one for any resource."""
-    served = {offer.version.plan_class.resource.lower() for batch in supply for offer in batch.offers}
-    if request.host.anonymous or not served:
-        return ()
-    resources = dict.fromkeys([CPU, *(gpu.kind for gpu in request.host.gpus)])
-    return tuple(resource for resource in resources if resource.lower() not in served)
+    return Plan(grants=grants, refusals=refusals)
 
 
 class _Lane:
@@ -69,7 +60,7 @@ class _Lane:
         self.room = 0  # in the reply
         self.held = 0  # tasks, with those of this reply
         self.held_before: dict[int, int] = {}  # by batch
-        self.taken: Counter[int] = Counter()  # by batch
+        self.taken: dict[int, int] = defaultdict(int)  # by batch
 
     @property
     def hungry(self) -> bool:
@@ -103,11 +94,11 @@ def _key(option: Option) -> _Key:
 class _Call:
     def __init__(self, now: float, request: WorkRequest) -> None:
         self.options: dict[int, list[Option]] = {}  # by batch
-        self.taken: Counter[int] = Counter()  # by batch
+        self.taken: dict[int, int] = defaultdict(int)  # by batch
         self.chosen: dict[_Key, Option] = {}
-        self.counts: Counter[_Key] = Counter()
+        self.counts: dict[_Key, int] = defaultdict(int)
         self.refusals: list[Refusal] = []
-        self._cards: Counter[_Key] = Counter()
+        self._cards: dict[_Key, int] = defaultdict(int)
         self._now = now
         self._request = request
         self._disk_bytes = request.disk_bytes
@@ -124,7 +115,8 @@ class _Call:
 
     def serve(self, lane: _Lane, tier: list[Supply]) -> bool:
         """Returns whether batches of lower priority may have what is left of the request."""
-        tier = [batch for batch in tier if self.options[batch.id]]
+        if not (tier := [batch for batch in tier if self.options[batch.id]]):
+            return lane.hungry
         lane.held_before = {batch.id: self._held_before(lane, batch) for batch in tier}
         lane.held += sum(lane.held_before.values())
         turns = [pick for batch in tier if lane.hungry and (pick := self._pick(lane, batch))]

@@ -1,5 +1,6 @@
 """What a host is told about one job, and how its uploads become the job's outputs."""
 
+import functools
 import re
 import shutil
 from collections.abc import Mapping
@@ -91,25 +92,28 @@ def _launched(work: Work, job_name: str) -> Sheet:
 def _native(release: Release, version: Version, work: Work) -> Sheet:
     if len(version.arguments) > _MOST_WORDS:
         raise ValueError(f"it has {len(version.arguments)} arguments, and BOINC has room for {_MOST_WORDS}")
-    words = [_quoted(fill(word, work.parameters)) for word in version.arguments]
+    words = [_quoted(_filled(word, work)) for word in version.arguments]
     line = " ".join(words)
     if version.platform.startswith("windows"):
         _check_for_windows(words, line)
-    outputs = tuple(fill(name, work.parameters) for name in release.outputs)
+    outputs = tuple([_filled(name, work) for name in release.outputs])
     inputs = []
     if work.file:  # a copy under its own name, which the app may open without resolving it
         inputs.append(Input(work.file.name, work.file.digest, copy=True))
         if _NATIVE_INPUT not in (work.file.name, *outputs, *(file.name for file in version.files)):
             inputs.insert(0, Input(_NATIVE_INPUT, work.file.digest))
-    taken = {file.name for file in version.files}
-    for name in (*(each.name for each in inputs), *outputs):
-        _check_logical(name, taken)
-        taken.add(name)
+    _check_names(tuple([file.name for file in version.files]), (*[each.name for each in inputs], *outputs))
     return Sheet(line, tuple(inputs), outputs)
+
+
+def _filled(word: str, work: Work) -> str:
+    return fill(word, work.parameters) if "{" in word else word
 
 
 def _quoted(word: str) -> str:
     """A client splits at white space. A word that begins with a quote runs to the next, and nothing is an escape."""
+    if word.isascii() and word.isalnum():
+        return word
     mend = "Pass it in a file, or run the program as a plain command"
     if not word:
         raise ValueError(f"a stock client cannot pass an empty argument to a native app. {mend}")
@@ -130,6 +134,14 @@ def _check_for_windows(words: list[str], line: str) -> None:
             raise ValueError(f"a stock client cannot pass {word[:80]} to a Windows app. Pass it in a file")
     if len(line.encode()) > _LONGEST_WINDOWS_LINE:
         raise ValueError(f"its command line is too long: Windows allows {_LONGEST_WINDOWS_LINE:,} bytes. Use each_file")
+
+
+@functools.lru_cache(maxsize=1024)  # most jobs of a batch have the same
+def _check_names(shipped: tuple[str, ...], names: tuple[str, ...]) -> None:
+    taken = set(shipped)
+    for name in names:
+        _check_logical(name, taken)
+        taken.add(name)
 
 
 def _check_logical(name: str, taken: set[str]) -> None:

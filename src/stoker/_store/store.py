@@ -5,20 +5,22 @@ by itself, so there each write is a transaction of its own, and several run at o
 """
 
 import asyncio
+import contextlib
 import logging
 import random
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from stoker._store.database import Database, TransientError
 from stoker._store.site import Site
 
 T = TypeVar("T")
-_Write = tuple[Callable[[Database], Any], Future[Any]]
+_Write = tuple[Callable[[Database], Any], asyncio.Future[Any]]
+_Outcome = tuple[Any, BaseException | None]
 
 _THREADS = 4
 _LARGEST_GROUP = 64
@@ -43,10 +45,10 @@ class Store:
 
     async def write(self, work: Callable[[Database], T]) -> T:
         """If `work` raises, it has changed nothing. It is repeated after a deadlock, so it must only use `db`."""
-        done: Future[T] = Future()
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append((work, done))
         self._writers.submit(self._write_group)
-        return await asyncio.wrap_future(done)
+        return await done
 
     async def read(self, work: Callable[[Database], T]) -> T:
         """`work` sees one moment, with every write that has returned."""
@@ -81,7 +83,7 @@ class Store:
                 write = self._queue.popleft()
             except IndexError:
                 break
-            if write[1].set_running_or_notify_cancel():
+            if not write[1].cancelled():
                 group.append(write)
         if not group:
             return
@@ -89,15 +91,21 @@ class Store:
             outcomes = _repeating(lambda: self._commit([work for work, _ in group]))
         except BaseException as error:
             outcomes = [(None, error)] * len(group)
-        for (_, done), (value, failure) in zip(group, outcomes, strict=True):
-            done.set_result(value) if failure is None else done.set_exception(failure)
+        with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
+            group[0][1].get_loop().call_soon_threadsafe(_tell, group, outcomes)
 
-    def _commit(self, works: list[Callable[[Database], Any]]) -> list[tuple[Any, BaseException | None]]:
+    def _commit(self, works: list[Callable[[Database], Any]]) -> list[_Outcome]:
         with (db := self._connection()).transaction():
             return [(works[0](db), None)] if len(works) == 1 else [_apart(db, work) for work in works]
 
 
-def _apart(db: Database, work: Callable[[Database], Any]) -> tuple[Any, BaseException | None]:
+def _tell(group: list[_Write], outcomes: list[_Outcome]) -> None:
+    for (_, done), (value, failure) in zip(group, outcomes, strict=True):
+        if not done.cancelled():
+            done.set_result(value) if failure is None else done.set_exception(failure)
+
+
+def _apart(db: Database, work: Callable[[Database], Any]) -> _Outcome:
     try:
         with db.savepoint():
             return work(db), None

@@ -13,24 +13,24 @@ LONGEST_TEXT, MOST_AMOUNT = 255, 1e18
 
 _LARGEST = 1e300
 _VERBATIM = VERBATIM | {"msg_from_host", "code_sign_key"}
-# Up to the next tag; but what a task printed runs to its own end tag, whatever it holds.
-_STRETCH = r"(?>(?<=<stderr_out>)[^<]*+(?:<(?!/stderr_out>)[^<]*+)*|[^<]*+)"
-# A comment, or a second tag of the same name, is not plain. The last branch ends the search at the first such place.
-_CHILD = re.compile(
-    rf"<([A-Za-z_]\w*+)(?:/>|>({_STRETCH}(?:<(?!/?\1\b|!)(?:stderr_out>)?+{_STRETCH})*)</\1>)\s*+|.+", re.DOTALL
-)
+_PRINTED = r"(?>[^<]*+(?:<(?!/stderr_out>)[^<]*+)*)"  # it runs to its own end tag, whatever it holds
+_PLAIN = rf"[^<]*+(?:<(?!/?\1\b|!|stderr_out>)[^<]*+|<stderr_out>{_PRINTED})*"  # no comment, nor a tag of the same name
+# The last branch ends the search at the first place that is not plain, which keeps its time in proportion.
+_CHILD = re.compile(rf"<([A-Za-z_]\w*+)(?:>((?<=<stderr_out>){_PRINTED}|{_PLAIN})</\1>|/>)\s*+|.+", re.DOTALL)
 
 
 class Block:
     """An element's children by name. The last of a name counts, and one that is absent reads as empty."""
 
-    __slots__ = ("_last", "children", "unclosed")
+    __slots__ = ("_last", "_opened", "children", "is_plain", "unclosed")
 
     def __init__(self, markup: str) -> None:
         self.children: list[tuple[str, str]] = _CHILD.findall(markup.strip()) if markup else []  # with their contents
         self.unclosed: list[str] = []
+        self._opened: dict[str, Block] = {}
         self._last = dict(self.children)
-        if "" in self._last:
+        self.is_plain = "" not in self._last
+        if not self.is_plain:
             elements = parse(markup, _VERBATIM).children
             self.children = [(each.tag, each.raw) for each in elements]
             self.unclosed = [each.tag for each in elements if not each.closed]
@@ -46,7 +46,9 @@ class Block:
         return self._last.get(tag, "")
 
     def block(self, tag: str) -> "Block":
-        return Block(raw) if (raw := self._last.get(tag)) else _EMPTY
+        if not (raw := self._last.get(tag)):
+            return _EMPTY
+        return self._opened.get(tag) or self._opened.setdefault(tag, Block(raw))
 
     def blocks(self, tag: str, most: int) -> list["Block"]:
         return list(map(Block, self.all(tag)[:most]))
@@ -95,8 +97,9 @@ _EMPTY = Block("")
 
 def read_root(body: bytes, tag: str) -> Block:
     """Raises MarkupError unless that element is there, whole."""
-    if (found := _CHILD.match(decode(body).strip())) and found[1] == tag:
-        return Block(found[2] or "")
+    text, start, end = decode(body).strip(), f"<{tag}>", f"</{tag}>"
+    if text.startswith(start) and text.endswith(end) and (root := Block(text[len(start) : -len(end)])).is_plain:
+        return root
     return Block(parse(body, _VERBATIM).root(tag).raw)
 
 

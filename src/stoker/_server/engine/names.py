@@ -46,7 +46,14 @@ def is_token(secret: str, name: str, max_bytes: int, shown: str) -> bool:
 
 
 def _seal(secret: str, text: str) -> str:
-    return hmac.digest(secret.encode(), text.encode(), "sha256").hex()
+    seal = _keyed(secret).copy()
+    seal.update(text.encode())
+    return seal.hexdigest()
+
+
+@functools.lru_cache(maxsize=1)
+def _keyed(secret: str) -> hmac.HMAC:
+    return hmac.new(secret.encode(), digestmod="sha256")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -44,6 +44,13 @@ class Workplace(NamedTuple):
         return self.site.layout.root / "checking"
 
 
+def _most_jobs(edition: Edition) -> int:
+    """The submitter's code may be slow, so then no job waits behind another."""
+    policy = edition.release.policy
+    is_slow = any(isinstance(each, Function) for each in (policy.check, policy.compare, policy.on_accept))
+    return 1 if is_slow else _JOBS_IN_A_ROUND
+
+
 class Round:
     def __init__(self, place: Workplace, batch: int) -> None:
         self._place, self._batch = place, batch
@@ -53,7 +60,7 @@ class Round:
         self._lost: dict[int, str] = {}  # by job: why its accepted result can never be put in place
 
     async def run(self, child: Child, patience_s: float) -> bool:
-        """Returns whether there was anything to do."""
+        """Returns whether more may be waiting."""
         edition, cases, hooks = await self._store.write(self._take)
         if not cases:
             return False
@@ -73,14 +80,11 @@ class Round:
         finally:
             renewal.cancel()
             await asyncio.to_thread(remove_tree, scratch)
-        return True
+        return len(cases) == _most_jobs(edition)
 
     def _take(self, db: Database) -> tuple[Edition, dict[int, Case], dict[int, int]]:
-        """The submitter's code may be slow, so then no job waits behind another."""
         edition, now = self._place.editions.newest(db, self._batch), self._clock()
-        policy = edition.release.policy
-        slow = any(isinstance(each, Function) for each in (policy.check, policy.compare, policy.on_accept))
-        taken = chores.take_chores(db, now, self._batch, self._lease, now + LEASE_S, 1 if slow else _JOBS_IN_A_ROUND)
+        taken = chores.take_chores(db, now, self._batch, self._lease, now + LEASE_S, _most_jobs(edition))
         return edition, {each.job: self._case(db, each.job) for each in taken}, dict(taken)
 
     def _case(self, db: Database, job: int) -> Case:

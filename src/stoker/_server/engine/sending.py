@@ -4,8 +4,9 @@ A batch may have fewer jobs for this host than it has waiting. Then the plan is 
 that other batches can fill the request.
 """
 
+import functools
 import random
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,16 @@ from msgspec.structs import replace
 from stoker._dispatch import Grant, Offer, Plan, Refusal, Speed, Supply, dispatch
 from stoker._dispatch.verdict import first_quorum
 from stoker._model.hosts import WorkRequest
-from stoker._model.refusals import HasItsShare, HoldsTheMost, HookFailed, OnCard, OverQuota, SizeUnknown, TooLate
+from stoker._model.refusals import (
+    HasItsShare,
+    HoldsTheMost,
+    HookFailed,
+    NotListed,
+    OnCard,
+    OverQuota,
+    SizeUnknown,
+    TooLate,
+)
 from stoker._model.tasks import Stage
 from stoker._release.sheets import Sheet, sheet
 from stoker._server.engine.editions import Edition
@@ -39,6 +49,8 @@ _NONE_FOR_THIS_HOST = (
     f" or account and are kept for others for {RETRY_PAUSE_S / 60:g} minutes"
 )
 
+_explain_again = functools.lru_cache(maxsize=1024)(explain_for)  # hosts that are alike are refused alike
+
 
 class Refused(NamedTuple):
     batch: int | None
@@ -59,7 +71,9 @@ class Sending(NamedTuple):
         self, request: WorkRequest, shelf: list[tuple[Stock, Edition]], held: list[Task]
     ) -> tuple[Plan, list[Refused]]:
         known = standings(self.db, self.taker.host, [each.release for each, _ in shelf]) if shelf else {}
-        counts = Counter((task.release, task.terms.version) for task in held if task.stage is Stage.OUT)
+        counts: dict[tuple[int, int], int] = defaultdict(int)
+        for task in held:
+            counts[task.release, task.terms.version] += task.stage is Stage.OUT
         stocks = {each.batch: (each, edition) for each, edition in shelf}
         supply = {each.batch: self._supply(each, edition, known, counts) for each, edition in shelf}
         plan, picks = self._plan(request, supply, lambda batch: stocks[batch][0])
@@ -76,7 +90,8 @@ class Sending(NamedTuple):
         """Corrects `supply` on the way."""
         picks: dict[int, list[Pick]] = {}
         while True:
-            plan, needs, fits = dispatch(self.now, request, list(supply.values())), Counter[int](), True
+            plan, fits = dispatch(self.now, request, list(supply.values())), True
+            needs: dict[int, int] = defaultdict(int)
             for grant in plan.grants:
                 needs[grant.supply.id] += grant.count
             for batch, count in needs.items():
@@ -88,7 +103,7 @@ class Sending(NamedTuple):
                 return plan, picks
 
     def _supply(
-        self, each: Stock, edition: Edition, known: dict[tuple[int, int], Standing], held: Counter[tuple[int, int]]
+        self, each: Stock, edition: Edition, known: dict[tuple[int, int], Standing], held: dict[tuple[int, int], int]
     ) -> Supply:
         offers = []
         for place, version in enumerate(edition.release.versions):
@@ -174,5 +189,6 @@ def _worded(refusal: Refusal, batch: int | None) -> Refused:
     reason = refusal.reason
     kind = type(reason.why if isinstance(reason, OnCard) else reason).__name__
     secret = printable(f" ({reason.hook}: {reason.error[:300]})") if isinstance(reason, HookFailed) else ""
-    words = explain_for(refusal.batch, refusal.variant, reason)
+    # A host's own list of apps may be long, and is like no other's.
+    words = (explain_for if isinstance(reason, NotListed) else _explain_again)(refusal.batch, refusal.variant, reason)
     return Refused(batch, kind, words, secret, isinstance(reason, _LIMITS))
