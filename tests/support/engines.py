@@ -56,7 +56,7 @@ def _daemon(words, log, ready, stop, **options):
 
 
 @contextlib.contextmanager
-def running_postgres():
+def running_postgres(fsync=False):
     """Gives the folder of its socket."""
     programs = postgres_programs()
     with tempfile.TemporaryDirectory(prefix="stoker-pg-", dir="/tmp") as folder:
@@ -67,7 +67,7 @@ def running_postgres():
             options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         initdb = [programs / "initdb", "data", "--username=stoker", "--auth=trust", "--encoding=UTF8", "--no-sync"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
-        settings = ["listen_addresses=", f"unix_socket_directories={folder}", "fsync=off", "max_connections=200"]
+        settings = ["listen_addresses=", f"unix_socket_directories={folder}", f"fsync={fsync}", "max_connections=200"]
         words = [programs / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
         with _daemon(words, Path(folder, "log"), "ready to accept connections", signal.SIGQUIT, **options):
             yield folder
