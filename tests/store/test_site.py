@@ -11,6 +11,7 @@ import pytest
 
 from stoker._model.errors import InputError, StateError
 from stoker._store import Layout, Project, Site, get_setting, set_setting
+from stoker._store.leftovers import put_back
 from stoker._store.migrating import migrate, version_of
 from stoker._store.schema import PROJECT
 from tests.support.engines import PASSWORD
@@ -194,7 +195,7 @@ def test_recovering_a_run_leaves_other_machines_tasks_alone(site):
                 attempt = project.begin_attempt(0, job, "cpu", (), "")
                 db.execute("UPDATE attempt SET host = ? WHERE id = ?", (host, attempt))
         with project.transaction():
-            project.recover()
+            put_back(project.db)
         assert db.execute("SELECT state FROM job ORDER BY id").fetchall() == [("waiting",), ("running",), ("running",)]
         outcomes = db.execute("SELECT host, outcome FROM attempt ORDER BY id").fetchall()
         assert outcomes == [(None, "stopped"), (1, None), (None, "stopped"), (1, None)]

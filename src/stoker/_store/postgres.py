@@ -43,7 +43,7 @@ _NUMBERED = (
 )
 _SESSION = (
     "SET jit = off; SET lock_timeout = '60s';"
-    # The locks of a machine that has vanished go in a minute, not in two hours.
+    # The locks of a machine that has vanished go in 90 s, not in two hours.
     " SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
     " SET tcp_user_timeout = '90s';"  # keepalives are sent only while all data has been acknowledged
     " SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"

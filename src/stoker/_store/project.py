@@ -14,7 +14,6 @@ from stoker._model.hosts import HostFacts
 from stoker._model.work import Outcome
 from stoker._store.database import Database
 from stoker._store.layout import Layout
-from stoker._store.leftovers import put_back
 from stoker._store.records import Attempt, Counts, Job, StoredBatch
 from stoker._store.site import Site
 from stoker._system.files import digest_of
@@ -86,9 +85,6 @@ class Project:
             " WHERE batch = ? AND state = ? AND number IS NOT NULL",
             (batch, state),
         )
-
-    def recover(self) -> None:
-        put_back(self.db)
 
     def begin_attempt(self, now: float, job: int, variant: str, cards: tuple[DeviceId, ...], place: str) -> int:
         self.db.execute("UPDATE job SET state = 'running' WHERE id = ?", (job,))
