@@ -24,7 +24,7 @@ from stoker._core.card import Card
 from stoker._core.ledger import Ledger, Run, Usage
 from stoker._core.queue import Entry, Lane, Queue
 from stoker._core.ranking import Rank, rank
-from stoker._core.rules import Rules
+from stoker._core.rules import Rules, general_pause
 from stoker._model import reasons as r
 from stoker._model.devices import DeviceId
 from stoker._model.work import WHOLE, Demand, Share, TaskId
@@ -71,6 +71,8 @@ class Placer:
         """The cards on which the option can start now."""
         if entry.program and (barred := self._rules.barred(now, entry) or self._rules.capped(entry.program)):
             return barred
+        if not entry.program and (pause := general_pause(self._ledger.activity, bool(option.variant.demand.cards))):
+            return pause
         cards: tuple[Card, ...] | r.Reason = ()
         if option.variant.demand.cards:
             cards = self._find_cards(now, entry, option, holds)
