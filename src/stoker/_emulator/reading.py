@@ -16,6 +16,7 @@ from stoker._abi import markup
 from stoker._abi.markup import Element, MarkupError
 from stoker._client.datadir import project_key
 from stoker._emulator.scenario import DAY_S, App, Card, Flip, Job, Project, Scenario, Uptime
+from stoker._input.text import read_text
 from stoker._model.devices import VENDORS, Device
 from stoker._model.errors import InputError
 from stoker._settings import Reading, read_app_config, read_cc_config, read_prefs
@@ -232,7 +233,7 @@ def _histories(path: Path, scenario: Scenario) -> dict[int, tuple[Flip, ...]]:
         return {}
     known = ["host", *(project.name for project in scenario.projects)]
     histories: dict[int, list[Flip]] = {}
-    for line, text in enumerate(path.read_text(errors="replace").splitlines()[1:], 2):
+    for line, text in enumerate(read_text(path).splitlines()[1:], 2):
         try:
             if not text.strip():
                 continue

@@ -38,7 +38,9 @@ class Shapes:
         folder, devices = DataDir(scratch), [card.device for card in scenario.cards]
         declared = [Declared(type=device.kind, count=1) for device in devices if device.declared]
         options = replace(scenario.options, ncpus=scenario.cores, declared=[*declared, *scenario.options.declared])
-        context = self._context = Context(folder, State(folder), Log(lambda message: None), options, scenario.prefs)
+        context = self._context = Context(
+            folder, State(folder), Log(lambda message: None), options=options, prefs=scenario.prefs
+        )
         context.state.close()
         context.state.identity.p_fpops = scenario.core_flops
         context.numbers = CardNumbers(scenario.numbers)
