@@ -40,3 +40,6 @@ def test_installed_copy_runs_gpu_jobs_in_a_folder_that_shadows_modules(source, t
     words = ("run", "--gpus", "1", "--each", "n=1,2", "--", *GPU_JOB)
     output = call(venv / "bin/stoker", *words, cwd=work, env=os.environ | driver.env)
     assert "n=1 on card 0" in output and "n=2 on card 1" in output and "2 succeeded" in output
+    installed = next(venv.glob("lib/*/site-packages/stoker/_web/static"))
+    assert {"machine.js", "style.css", "icon.svg"} <= set(os.listdir(installed))
+    assert source is git_url or set(os.listdir(installed)) == set(os.listdir(REPOSITORY / "src/stoker/_web/static"))

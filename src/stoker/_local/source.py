@@ -14,7 +14,10 @@ from stoker._station import output, sights
 from stoker._station.requests import AskLive, AskLog, AskOverview, AskTimeline, Give, ask
 from stoker._station.views import Why
 from stoker._store import Job, Layout, Project, StoredBatch, browsing, served
+from stoker._store.leftovers import clear_up
 from stoker._system.files import Lock
+
+_STRANDED = Why("not_running", "its run was killed; the command that began the batch starts it again")
 
 
 class BatchSource:
@@ -42,7 +45,8 @@ class BatchSource:
         with self._opened() as (project, batch):
             job = orders.job_with(project, batch.id, id)
             view, attempts = history.job_view(project, batch, job), project.attempts(job.id)
-            row = replace(self._rows(project, [job])[0], why=view.why)
+            (row,) = self._rows(project, [job])
+            row.why = row.why or view.why
             if not attempts:
                 return sights.JobDetail(job=row, command=view.command)
             if not (attempt and 0 < attempt <= len(attempts)):
@@ -75,8 +79,7 @@ class BatchSource:
             raise InputError("A run has just started here. Give the order again.") from None
         try:
             with self._opened() as (project, batch):
-                with project.transaction():
-                    project.recover()
+                clear_up(project.db, self._layout)
                 words = orders.carry_out(project, batch.id, order)[1]
         finally:
             lock.release()
@@ -103,7 +106,7 @@ class BatchSource:
 
 def _row(project: Project, job: Job, live: sights.Job | None) -> sights.Job:
     note, verbs = job.work.line or "", orders.VERBS[job.state]
-    if live and live.state == job.state:
+    if live and (live.state == job.state or not project.has_releases()):  # else another machine may have it
         return replace(live, note=note)
     row = sights.Job(id=str(job.id), name=job.name, state=job.state, verbs=verbs, note=note)
     if job.state is JobState.FAILED:
@@ -113,5 +116,5 @@ def _row(project: Project, job: Job, live: sights.Job | None) -> sights.Job:
         row.why = Why("done", f"it succeeded on {last.place}")
         row.elapsed_s = last.ended_at - last.started_at if last.ended_at else None
     elif job.state is JobState.RUNNING:
-        row.why = remote.why_unfinished(project, job)
+        row.why = remote.why_unfinished(project, job) or _STRANDED
     return row

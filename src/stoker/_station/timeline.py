@@ -21,7 +21,7 @@ from stoker._wording.reasons import code
 CPU = ""
 MOST_STRETCHES = 2000
 _GRAIN_S = 1.0  # attempts that are shorter are joined, up to five times this
-_LEAST_GAP_S = 0.25  # also how often idle lanes are asked for their causes, while tasks keep starting
+_LEAST_GAP_S = 0.25  # also how often idle lanes are asked for their causes, while one task follows another
 
 
 class Stretch(Struct, gc=False):
@@ -70,7 +70,6 @@ class Track:
 
     def blame(self, now: float, cause: Reason) -> None:
         """A new kind of cause begins a new gap."""
-        self.count(now)
         if self._gap and self._gap.cause and type(self._gap.cause) is not type(cause):
             self._end_gap(now)
             self._gap = Stretch(now, now, "idle")
@@ -129,8 +128,10 @@ class Recorder:
         self._ask_at = 0.0
 
     def record(self, now: float, events: Sequence[e.Event], step: c.Step) -> None:
+        exited = False
         for event in events:
             if isinstance(event, e.TaskExited):
+                exited = True
                 self._end(now, event.task, _outcome(event.exit))
                 self.placed.pop(event.task, None)
             elif isinstance(event, e.DevicesChanged):
@@ -143,13 +144,15 @@ class Recorder:
                     track.begin(now, command.task)
             elif isinstance(command, c.SuspendTask):
                 self._end(now, command.task, "suspended")
-        if now >= self._ask_at or not step.commands:
+        if now >= self._ask_at or not (exited and step.commands):
             self.catch_up(now)
 
     def catch_up(self, now: float) -> None:
         self._ask_at = now + _LEAST_GAP_S
         for lane, track in self.tracks.items():
-            track.blame(now, self._explain(lane)) if track.is_idle else track.count(now)
+            track.count(now)
+            if track.is_idle:
+                track.blame(now, self._explain(lane))
 
     def _end(self, now: float, task: TaskId, outcome: str) -> None:
         if start := self.placed.get(task):

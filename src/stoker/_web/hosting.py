@@ -22,10 +22,12 @@ from stoker._model.errors import InputError, StateError
 from stoker._station.sights import Source
 from stoker._store import Layout
 from stoker._system.files import write_whole
+from stoker._system.listener import HTTP_FULL, Listener
 from stoker._web.guard import Guard, only
 from stoker._web.machine import MachinePages
 
 TOKEN_FILE = "dashboard.token"
+MOST_CONNECTIONS = 128  # so that visitors cannot take the files that the jobs need
 THREADS = 4
 PATIENCE_S = 60.0  # for a request's headers
 _GRACE_S = 0.2
@@ -82,10 +84,11 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, dualstack_ipv6=host == "::")
+        listening = socket.create_server(address, family=family, dualstack_ipv6=host == "::")
     except (socket.gaierror, ValueError):
         raise InputError(f"`{host}` is not an address. Use 0.0.0.0 for all of this machine's.") from None
     except OSError as error:
         kind = StateError if error.errno == errno.EADDRINUSE else InputError
         why = os.strerror(error.errno or 0)
         raise kind(f"The dashboard cannot listen on {host}, port {port}: {why}. Choose another.") from None
+    return Listener(listening, MOST_CONNECTIONS, HTTP_FULL, lambda words: None)  # those turned away are told why

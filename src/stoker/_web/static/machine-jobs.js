@@ -23,11 +23,16 @@ export function jobsPage({ jobs, overview, now }, params) {
     { label: "Time", class: "num", cell: (job) => job.elapsed_s > 0 && duration(job.elapsed_s) },
     isClient && { label: "Left", class: "num", cell: (job) => job.remaining_s > 0 && duration(job.remaining_s) },
     isClient && { label: "Deadline", cell: (job) => deadline(job, now) },
-    { label: "Why", class: "wide", cell: (job) => job.why && h("span.why", { title: job.why.advice }, withCode(sentence(job.why.text))) },
+    { label: "Why", class: "wide", cell: (job) => why(job, jobs.rows[jobs.rows.indexOf(job) - 1]) },
     { label: "", class: "num", cell: jobOrders },
   ];
   const none = `No ${noun(overview)}${params.state || params.search ? " matches" : "s"}.`;
   return panel("Queue", tools, table(columns, jobs.rows, { key: (job) => job.id, none }), pager(jobs));
+}
+
+function why({ why, state }, above) {
+  const repeated = state === "waiting" && why?.text === above?.why?.text;
+  return why && h("span.why", { title: why.advice }, repeated ? "As above." : withCode(sentence(why.text)));
 }
 
 function deadline(job, now) {

@@ -73,7 +73,7 @@ function cardTile(card, overview) {
   const tasks = overview.running.filter((job) => job.cards?.includes(card.number));
   const used = card.memory_bytes && card.free_bytes != null ? card.memory_bytes - card.free_bytes : null;
   const memory = used == null ? size(card.memory_bytes) : `${size(used)} of ${size(card.memory_bytes)}`;
-  const stopped = ["paused", "draining", "drained", "quarantined"].includes(card.state);
+  const stopped = ["paused", "draining", "drained"].includes(card.state);
   const usage = overview.usage[card.id];
   const seen = usage && Object.values(usage.idle_s).reduce((sum, seconds) => sum + seconds, usage.busy_s);
   return h(
@@ -90,8 +90,8 @@ function cardTile(card, overview) {
     h(
       "footer",
       h("span.muted", { title: "Since stoker started" }, seen > 0 && `Busy ${percent(usage.busy_s / seen)}`),
-      order(stopped ? "resume" : "pause", "card", card.id, { key: "pause", subject }),
-      !stopped && order("drain", "card", card.id, { key: "drain", subject }),
+      order(stopped || card.state === "quarantined" ? "resume" : "pause", "card", card.id, { key: "pause", subject }),
+      order("drain", "card", card.id, { key: "drain", subject, off: stopped }),
     ),
   );
 }
@@ -117,7 +117,7 @@ function taskList(tasks, most = MOST_TASKS) {
     h(
       "li",
       { key: job.id },
-      jobLink(job),
+      h("p.muted", { title: job.note }, jobLink(job), job.note),
       h("span.muted", job.fraction > 0 && `${percent(job.fraction)} · `, duration(Math.round(job.elapsed_s))),
       job.why?.reason !== "placed" && job.why && h("small.warn", job.why.text),
     );

@@ -21,7 +21,7 @@ export const noun = (overview) => (overview.role === "client" ? "task" : "job");
 export const jobLink = (job) => h("a.name", { href: link("job", { id: job.id }), title: job.name }, job.name);
 
 // Commands come between backticks.
-export const withCode = (words) => words.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+export const withCode = (words) => words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 
 export function explained(why) {
   return why && [h("p", withCode(sentence(why.text))), why.advice && h("p.advice", withCode(why.advice))];

@@ -25,7 +25,7 @@ function orders({ id, name, state }) {
     "div.tools",
     order("retry", "project", id, { key: "call", label: "Call now", subject: name }),
     order(state === "active" ? "pause" : "resume", "project", id, { key: "pause", subject: name }),
-    state === "active" && order("drain", "project", id, { key: "drain", subject: name, title: "Fetch no new tasks" }),
+    order("drain", "project", id, { key: "drain", subject: name, off: state !== "active", title: "Fetch no new tasks" }),
   );
 }
 

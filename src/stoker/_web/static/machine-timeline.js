@@ -71,7 +71,7 @@ function track(lane, at, chosen) {
 }
 
 const idleTone = (bar) => (FAULTS.includes(bar.reason) ? "bad" : bar.reason === "no_work" ? "muted" : "warn");
-const title = (bar) => (bar.count ? count(bar.count, "job") : bar.words.replaceAll("`", ""));
+const title = (bar) => (bar.count ? count(bar.count, "job") : bar.reason ? bar.words.replaceAll("`", "") : bar.words);
 
 function describe(bar, withLength) {
   const length = withLength || bar.outcome !== "running" ? ` for ${duration(bar.end - bar.start)}` : "";

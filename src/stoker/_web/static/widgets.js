@@ -29,8 +29,10 @@ export function meter(label, ...parts) {
 }
 
 // A button that gives an order. `work` may return words to say. `ask` is a question to confirm first.
-export function action(label, work, { ask, ...props } = {}) {
-  return h("button", { ...props, onclick: () => (!ask || confirm(ask)) && act(work) }, label);
+// One that is `off` does nothing, but can keep the focus.
+export function action(label, work, { ask, off, ...props } = {}) {
+  const onclick = () => !off && (!ask || confirm(ask)) && act(work);
+  return h("button", { ...props, "aria-disabled": off && "true", onclick }, label);
 }
 
 // Columns are {label, cell(row), class}: "num" aligns right, "wide" takes the spare room, "name" breaks anywhere.
