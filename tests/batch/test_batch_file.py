@@ -72,7 +72,17 @@ def test_however_it_was_saved(user, saved):
 
 def test_values_stay_as_typed(user):
     bare = ["1e-3", "1.50", "1e+3", "0x1F", "+5", "-0", "-0.5", "1_000", "0.000_1", "true", "inf", "2024-01-02"]
-    bare += ["2024-01-02T03:04:05Z", "2024-01-02 03:04:05+01:00", "10:30:00.5", "007", "00", ".5", "True", "01.50"]
+    bare += [
+        "2024-01-02T03:04:05Z",
+        "2024-01-02 03:04:05+01:00",
+        "10:30:00.5",
+        "007",
+        "00",
+        ".5",
+        "True",
+        "01.50",
+        "9" * 5000,
+    ]
     read = user.batch('["echo", "{x}"]', f"grid.x = [{', '.join(bare)}, '007', \"a\xa0+5\", '1..2'] # it's +5")
     assert [job["x"] for job in read.parameters] == [*bare, "007", "a\xa0+5", "1..2"]
 

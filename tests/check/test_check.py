@@ -65,7 +65,7 @@ GOOD = {
     "batch": f"# café\n{ECHO}vram = '6G'\n[variant.plan]\nmin_driver = 550.54\n",
     "plan_tables": '[variant.plan]\nname = "a"\nmax_threads = 4\n\n[variant.plan]\nname = "b"\n',
     "table": "Second try\n\nmodel;lr\ncafé;0,1\nlarge;1e-3\n",
-    "commands": '# café\necho \'a,b\' > a.log; true\ncd /tmp && ./anything\nfor n in 1 2; do echo "$(echo "it\'s")"; done\n',
+    "commands": '# café\necho a,b > log\ncd /tmp && ./anything\nfor n in 1 2; do echo "$(echo "it\'s")"; done\n',
     "app_config": APP_CONFIG,
     "cc_config": "<!-- café -->\n<cc_config><options><ncpus>4</ncpus></options></cc_config>",
     "global_prefs": '<global_preferences><venue name="home"><end_hour>6</end_hour></venue></global_preferences>',
@@ -154,6 +154,11 @@ table = "p.csv"
         ("b.toml", '[[variant]]\ncommand = "b.toml"\nplatform = "windows_x86_64"', ["2 error: a native app must name"]),
         ("b.toml", f"{ECHO}[variant.plan]\nmin_driver = 550\nmax_driver = 470", ["3 error: plan: min_driver is above"]),
         ("b.toml", f"{ECHO}vram = '6T'", ["1 warning: variant `gpu` asks for an amount of GPU memory beyond any"]),
+        (
+            "b.toml",
+            f"{ECHO}min_driver = 550",
+            ["3 error: unknown key `min_driver`, so the batch is refused. Move it under [variant.plan]"],
+        ),
         ("p.toml", "[variant.plan]\n[variant.plan]\nmin_drver = 5", ["3 error: unknown key `min_drver`"]),
         ("p.csv", "model,lr\na,0,5\nb,0,6\n", ["2 error: the header has 2", "3 error: the header has 2"]),
         (
@@ -250,7 +255,7 @@ def test_a_clients_directory(stoker):
         "d/app_config.xml:1: warning: a client does not look for this file here",
         "d/cc_config.xml.txt:1: warning: a client does not look for a file of this name",
         "d/projects/a.example/app_config.xml:2: warning: app_info.xml has no app `café`",
-        "Checked 4 files: 0 errors, 3 warnings.",
+        "Checked 4 files: 3 warnings.",
     ]
     assert before == {path: path.stat().st_mtime_ns for path in stoker.folder.rglob("*")}
 

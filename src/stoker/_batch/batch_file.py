@@ -20,6 +20,7 @@ _TOP = ("name", "files", "outputs", "retries", "timeout", "variant", "jobs", *po
 _VARIANT = ("name", "command", *needs.READERS, "files", *native.KEYS, *plan_classes.VARIANT_KEYS)
 _JOBS = ("grid", "table", "each_file")
 _BELONGS = {
+    **dict.fromkeys(plan_classes.PLAN_KEYS, "under [variant.plan]"),
     **dict.fromkeys(_VARIANT, "into a [[variant]]"),
     **dict.fromkeys(_JOBS, "under [jobs]"),
     **dict.fromkeys(_TOP, "to the top of the file, above the first [[variant]] or [jobs]"),

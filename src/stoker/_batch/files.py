@@ -1,10 +1,11 @@
 """The files that a batch file names, and what they are called in a job's folder."""
 
+import contextlib
 import functools
 import glob
 import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from stoker._batch.scripts import Scripts, is_interpreter
@@ -24,7 +25,7 @@ class Files:
         self._moved: dict[str, str] = {}
 
     def add(self, pattern: str) -> None:
-        found = _matches(pattern, self.base) if pattern else []
+        found = _matches(pattern, self.base, folders=True) if pattern else []
         if not found and placeholders(pattern):
             raise ValueError(f"`{pattern}` holds a placeholder, but these files go with every job. Use each_file")
         if not found:
@@ -64,48 +65,60 @@ class Files:
             if is_here and os.path.normpath(word) not in self.sources:
                 yield word
 
-    def check_beside(self, inputs: dict[str, Path]) -> None:
-        for name, path in inputs.items():
-            self._check_free(name, path)
+    def check_beside(self, inputs: Mapping[str, str | Path]) -> None:
+        for name in filter(self.sources.__contains__, inputs):
+            self._check_free(name, Path(inputs[name]))
 
     def _check_free(self, name: str, path: Path) -> None:
         if (other := self.sources.get(name)) and not other.samefile(path):
             raise ValueError(f"{other} and {path} would both be `{name}` in the job's folder. Rename one")
 
 
-def each_file(pattern: str, base: Path) -> Iterator[tuple[str, str, Path]]:
-    """For each file: its path below the folder that the pattern starts in, its name in the job's folder, and itself."""
+def each_file(pattern: str, base: Path) -> Iterator[tuple[str, str, str]]:
+    """For each file: its path below the pattern's fixed part, its name in the job's folder, and its whole path.
+
+    There may be a million, so they are kept as text: a Path costs more than reading a small file does.
+    """
     fixed = itertools.takewhile(lambda part: part == glob.escape(part), PurePath(pattern).parent.parts)
-    start = os.path.normpath(os.path.expanduser(PurePath(*fixed)))
-    outside = is_outside(os.path.expanduser(pattern))
-    for match in _matches(pattern, base):
-        if os.path.isfile(path := base / match):
-            name = os.path.normpath(match)
-            below = name.removeprefix(os.path.join(start, ""))
-            if is_outside(below):
-                raise ValueError(f"`{pattern}` has .. after a wildcard. Write it without")
-            yield below, below if outside else name, path
+    start = os.path.join(os.path.normpath(os.path.expanduser(PurePath(*fixed))), "")
+    outside, inside = is_outside(os.path.expanduser(pattern)), os.path.join(base, "")
+    for match in _matches(pattern, base, folders=False):
+        name = os.path.normpath(match)
+        below = name.removeprefix(start)
+        if is_outside(below):
+            raise ValueError(f"`{pattern}` has .. after a wildcard. Write it without")
+        source = str(base / match) if name != match.removeprefix("./") else name if name[0] == "/" else inside + name
+        yield below, below if outside else name, source
 
 
 def is_outside(name: str) -> bool:
     return name.startswith("/") or ".." in name.split("/")
 
 
-def _matches(pattern: str, base: Path) -> list[str]:
+def _matches(pattern: str, base: Path, folders: bool) -> list[str]:
     pattern = os.path.expanduser(pattern)
     if os.path.exists(base / pattern):
-        return [pattern]
+        return [pattern] if folders or os.path.isfile(base / pattern) else []
 
     @functools.cache
     def is_generated(folder: str) -> bool:
         parent = os.path.dirname(folder)
         return parent != folder and (_is_generated(base / folder) or is_generated(parent))
 
+    @functools.cache
+    def files_in(folder: str) -> Collection[str]:
+        """A listing tells them without a call for each."""
+        with contextlib.suppress(OSError), os.scandir(base / folder) as entries:
+            return () if is_generated(folder) else {entry.name for entry in entries if entry.is_file()}
+        return ()
+
     def will_do(name: str) -> bool:
-        path = os.path.join(base, name)
-        if os.path.isfile(path):
+        folder, slash, last = name.rpartition("/")
+        if last in files_in(folder or slash):
+            return True
+        if os.path.isfile(path := os.path.join(base, name)):
             return not is_generated(os.path.dirname(name))
-        return os.path.isdir(path) and not is_generated(name)
+        return folders and os.path.isdir(path) and not is_generated(name)
 
     return sorted(filter(will_do, set(glob.glob(pattern, root_dir=base, recursive=True))))
 

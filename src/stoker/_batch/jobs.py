@@ -17,7 +17,7 @@ from stoker._input.hints import no_such_file
 @dataclass
 class Jobs:
     axes: list[Axis] = field(default_factory=list)
-    inputs: dict[str, Path] = field(default_factory=dict)  # by name in a job's folder
+    inputs: dict[str, str] = field(default_factory=dict)  # by name in a job's folder
     tables: list[Path] = field(default_factory=list)
     drafts: Iterable[Draft] = field(default_factory=lambda: sweep.combine([]))
     whole: bool = True  # whether all their parameters are known
@@ -67,8 +67,14 @@ def _add_files(jobs: Jobs, pattern: str, base: Path) -> None:
         mend = f"For the files in that folder, write {PurePath(pattern, '*')}" if is_folder else "Correct the pattern"
         raise ValueError(f"no file matches `{pattern}` (looked in {base}). {mend}")
     jobs.inputs = {name: path for _, name, path in found}
-    rows = [(name, path.stem) for _, name, path in found]
+    rows = [(name, _stem(name)) for _, name, _ in found]
     jobs.axes[-1] = Axis(("file", "stem"), rows, [label for label, _, _ in found])
+
+
+def _stem(path: str) -> str:
+    name = path.rpartition("/")[2]
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and suffix else name
 
 
 def _parameters(grid: Table, used: set[str]) -> dict[str, Axis]:

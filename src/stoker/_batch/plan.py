@@ -60,7 +60,7 @@ class Plan:
     base: Path  # what relative paths start from
     in_place: bool  # jobs run in `base`, not in folders of their own
     files: dict[str, Path] = field(default_factory=dict)  # of every job, by their names in its folder
-    inputs: dict[str, Path] = field(default_factory=dict)  # likewise; a job gets the one in its parameter `file`
+    inputs: dict[str, str] = field(default_factory=dict)  # likewise; a job gets the one in its parameter `file`
     scripts: tuple[str, ...] = ()  # which every job runs where they lie, and the files of native apps
     outputs: tuple[str, ...] | None = None
     retries: int | None = None  # a run and a project differ in their default
@@ -70,7 +70,7 @@ class Plan:
     code: dict[Blob, Path] = field(default_factory=dict)  # of the functions in its policy and plan classes
 
     def resolve(self, digest: Digest, state_dir: Path) -> tuple[Batch, Iterator[NewJob]]:
-        files = tuple(_file(name, path, digest) for name, path in sorted(self.files.items()))
+        files = tuple(_file(name, str(path.absolute()), digest) for name, path in sorted(self.files.items()))
         batch = Batch(
             name=self.name,
             programs=self.programs,
@@ -90,7 +90,7 @@ class Plan:
 
         @functools.cache
         def script(name: str) -> tuple[str, str]:
-            return name, _file(name, self.base / name, digest).digest
+            return name, _file(name, str((self.base / name).absolute()), digest).digest
 
         @functools.cache
         def scripts(names: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -117,17 +117,13 @@ class Plan:
             )
 
 
-def _file(name: str, path: Path, digest: Digest) -> File:
+def _file(name: str, source: str, digest: Digest) -> File:
+    _encode(source)
     try:
-        source, stat = _encodable(str(path.absolute())), path.stat()
-        return File(name, source, digest(path, stat), stat.st_size)
+        stat = os.stat(source)
+        return File(name, source, digest(Path(source), stat), stat.st_size)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _encodable(text: str) -> str:
-    _encode(text)
-    return text
+        raise InputError(f"{source}: {error.strerror}") from None
 
 
 def _encode(value: object) -> bytes:

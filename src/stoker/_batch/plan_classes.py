@@ -73,6 +73,7 @@ _READERS: dict[str, Callable[[str], object]] = {
 }
 _LISTS = ("cpu_features", "bad_virtualbox")
 _FIELDS = {re.sub("(?<!v)ram", "mem", field.removesuffix("_bytes")): field for field in _READERS}  # by key
+PLAN_KEYS = tuple(_FIELDS)
 _BELONGS = dict.fromkeys(("command", "timeout", "plan_class"), "above [variant.plan]")
 
 

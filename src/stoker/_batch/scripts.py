@@ -132,7 +132,7 @@ def _named_in_line(line: str) -> Sequence[str]:
 
 
 def _telling_part(command: str) -> str:
-    """The command without the arguments at its end that name no script. Most lines of a list share what is left."""
+    """The command without the arguments at its end that name no script. Lines that differ in words share the rest."""
     head, last = _HEAD.match(command), _LAST_NAME.match(command)
     if head and (last is None or last.end() <= head.end()):
         return head[0]

@@ -10,7 +10,7 @@ from stoker._check import batches, folders, kinds, machine_files, templates, vol
 from stoker._check.kinds import Kind
 from stoker._input.problems import Problem, Problems
 
-_QUOTED_OR_END = re.compile(r"`[^`]*`|\([^()]*\)|(, so |no effect|cannot be used)|(\. |; |\Z)")
+_QUOTED_OR_END = re.compile(r"`[^`]*`|\([^()]*\)|(, so |no effect|cannot be used)|((?<!\.)\. |; |\Z)")
 _CHECKS = {
     Kind.BATCH: batches.check_batch,
     Kind.PLAN_TABLES: batches.check_plan_tables,

@@ -7,6 +7,7 @@ import click
 
 from stoker._cli.common import Command, json_option, say, say_json
 from stoker._model.errors import InputError
+from stoker._wording.text import count
 
 
 @click.command(
@@ -32,20 +33,17 @@ def check(paths: tuple[Path, ...], as_json: bool) -> None:
         raise InputError(f"{paths[0]} holds no batch file and none of BOINC's. Name a file")
     problems = list(dict.fromkeys(problem for each in checked for problem in each.problems))
     errors = sum(problem.error for problem in problems)
+    warnings = len(problems) - errors
     listed = [
         {"file": str(each.path), "line": each.line, "level": "error" if each.error else "warning", "message": each.text}
         for each in problems
     ]
     if as_json:
         files = [{"file": str(each.path), "kind": each.kind} for each in checked]
-        say_json({"files": files, "problems": listed, "errors": errors, "warnings": len(problems) - errors})
+        say_json({"files": files, "problems": listed, "errors": errors, "warnings": warnings})
     else:
         for each in listed:
             say("{file}:{line}: {level}: {message}".format_map(each).replace("\n", "\\n"))
-        found = f"{_count(errors, 'error')}, {_count(len(problems) - errors, 'warning')}" if problems else "no problems"
-        say(f"Checked {_count(len(checked), 'file')}: {found}.")
+        counts = [count(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
+        say(f"Checked {count(len(checked), 'file')}: {', '.join(counts) or 'no problems'}.")
     sys.exit(1 if errors else 0)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

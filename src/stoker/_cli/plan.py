@@ -98,11 +98,14 @@ def _say_classes(classes: Iterable[PlanClass], as_json: bool) -> None:
 
 def _read_request(path: Path) -> WorkRequest:
     from stoker._abi.markup import MarkupError
+    from stoker._input.text import LARGEST_BYTES
     from stoker._wire.blocks import read_root
     from stoker._wire.facts import work_request
 
+    with path.open("rb") as file:
+        body = file.read(LARGEST_BYTES)
     try:
-        return work_request(read_root(path.read_bytes(), "scheduler_request"))
+        return work_request(read_root(body, "scheduler_request"))
     except MarkupError as error:
         raise InputError(f"{path}:{error.line}: {error.problem}. Name a whole sched_request file") from None
 
