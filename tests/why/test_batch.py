@@ -34,13 +34,13 @@ def test_each_idle_card_of_a_batch_has_its_numbers_and_its_mend(stoker, gpus):
 
 
 def test_a_batch_that_asks_for_no_gpu_is_told_so_and_its_names_stay_text(stoker, gpus):
-    gpus.install(card(f"Card {STEERING}"))
+    gpus.install(card())
     script = f'test "$0" = waits && {until("go")}; echo "$0" >&2; exit 1'
     run = stoker.start("run", "--each", f"n={STEERING},waits", "--", "sh", "-c", script, "{n}")
     run.says("exit status 1")
     said = answer(stoker, "is idle: the batch asks for no GPU\n  Give `--gpus 1`")
-    said += stoker("why", 1) + stoker("status", "--jobs") + stoker("status") + stoker("doctor")
-    assert r"Card a\x1b[2J" in said and "`stoker logs 1`" in said
+    said += stoker("why", 1) + stoker("status", "--jobs") + stoker("status") + stoker("doctor", "--dir", STEERING)
+    assert r"a\x1b[2J" in said and "`stoker logs 1`" in said
     assert not set(said) & set("\x1b\x07\x9b")
     stoker.write("go")
     run.ends(1)

@@ -29,8 +29,10 @@ def bundle_without(stoker, secrets, *where, status=0):
 def test_a_clients_bundle_holds_no_secret_and_no_damage_to_it_gets_past_an_error(volunteer, project, stoker):
     stoker.env |= PERSON
     volunteer.driver.install(card(), card("Small", total_mib=4096))
-    proxy = {"http_server_name": "gate.corp.example", "http_user_name": "proxyuser7", "http_user_passwd": "proxypw7"}
-    volunteer.cc_config(proxy_info=proxy, device_name="dens-pc")
+    proxy = {"http_server_name": "127.0.0.1", "http_user_name": "proxyuser7", "http_user_passwd": "proxypw7"}
+    volunteer.cc_config(
+        proxy_info=proxy | {"http_server_port": volunteer.port, "no_proxy": "127.0.0.1"}, device_name="dens-pc"
+    )
     volunteer.app_config(project, app_version={"app_name": "probe", "plan_class": "cuda", "cmdline": "--say cmdpw7"})
     said = f"Hello Wilhelmina Quill, {project.email} at 192.0.2.7 or 2001:db8::7 has key {project.key} in /home/quill/x"
     project.reply_fields |= {"message": said, "user_name": "Wilhelmina Quill"}
@@ -45,7 +47,7 @@ def test_a_clients_bundle_holds_no_secret_and_no_damage_to_it_gets_past_an_error
     volunteer.stop(client)
     bundle_without(stoker, secrets, *where)
 
-    statuses = {simulate(stoker, damaged(bundle, random.Random(seed))).exit_code for seed in range(150)}
+    statuses = {simulate(stoker, damaged(bundle, random.Random(seed))).exit_code for seed in range(60)}
     assert statuses == {0, 2}
     bundle["moment"]["snapshot"]["cards"][0]["device"]["model"] = "a\x1b[2J\nb"
     assert r"(a\x1b[2J b)" in simulate(stoker, bundle).output

@@ -9,7 +9,7 @@ from stoker._station.views import CardView, RunningJob, WaitingJob, Why
 from stoker._store import Counts
 from stoker._wording import text
 
-_NEEDS_DIR = re.compile(r"(?<=`)stoker (devices|doctor|logs|status|submit|server|account|client(?=`))[^`]*")
+_NEEDS_DIR = re.compile(r"(?<=`)stoker (dashboard|devices|doctor|logs|status|submit|server|account|client(?=`))[^`]*")
 
 
 def memory(card: CardView) -> str:

@@ -237,17 +237,18 @@ def _read(folder: Path | None, data: Path | None) -> Source:
 
 
 def _say_report(report: Report) -> None:
+    from stoker._cli.rows import say_rows
     from stoker._emulator.live_report import tables
 
-    say(report.heading)
+    say(text.one_line(report.heading))
     if report.changes:
         say(f"Changed: {'; '.join(report.changes)}.")
     for table in tables(report):
         say()
-        say_table(table)
+        say_rows(table)
     for title, notes in {"Assumed": report.assumed, "Left out": report.left_out}.items():
         if notes:
-            say("\n".join([f"\n{title}:", *(f"- {note}" for note in notes)]))
+            say("\n".join([f"\n{title}:", *(f"- {text.one_line(note)}" for note in notes)]))
 
 
 def _summarise(scenario: Scenario, outcome: Outcome) -> None:

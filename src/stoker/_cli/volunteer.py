@@ -13,6 +13,7 @@ from stoker._cli.common import say, say_json
 from stoker._client import inquiry
 from stoker._client.views import ClientStatus, ProjectView
 from stoker._wording import text
+from stoker._wording.advice import unsaid
 
 
 def say_status(folder: Path, as_json: bool) -> None:
@@ -77,7 +78,7 @@ def _say_all(status: ClientStatus, folder: Path, *, cards_too: bool) -> None:
     said = " ".join(card.why.advice for card in cards)
     for waiting in status.waiting:
         advice = _addressed(waiting.why.advice, status.projects)
-        rows.say_answer(text.waits(waiting.job, waiting.why.text), "" if advice in said else advice, folder)
+        rows.say_answer(text.waits(waiting.job, waiting.why.text), unsaid(advice, said), folder)
     for project in status.projects:
         _say_fetch(project, folder, said)
     if status.problems:
@@ -100,7 +101,7 @@ def _say_heading(status: ClientStatus) -> None:
 def _say_fetch(project: ProjectView, folder: Path, said: str = "") -> None:
     for words, general in rows.fetch_sentences(project.name, project.fetch):
         advice = _addressed(general, [project])
-        rows.say_answer(words, "" if advice in said else advice, folder)
+        rows.say_answer(words, unsaid(advice, said), folder)
 
 
 def _tally(project: ProjectView) -> str:

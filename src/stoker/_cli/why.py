@@ -95,6 +95,7 @@ def _say_job(job: JobView, folder: Path) -> None:
 def _say_all(status: Status, folder: Path) -> None:
     from stoker._cli import hosts, idle, rows
     from stoker._wording import text
+    from stoker._wording.advice import unsaid
 
     say(f"Batch {status.batch}: {rows.tally(status.jobs)}." if status.batch else hosts.NO_BATCH)
     hosts.say_server(status)
@@ -102,8 +103,7 @@ def _say_all(status: Status, folder: Path) -> None:
         idle.say_cards(status.devices, folder)
     said = " ".join(card.why.advice for card in status.devices)
     for waiting in status.waiting:
-        advice = waiting.why.advice
-        rows.say_answer(text.waits(waiting.job, waiting.why.text), "" if advice in said else advice, folder)
+        rows.say_answer(text.waits(waiting.job, waiting.why.text), unsaid(waiting.why.advice, said), folder)
     if not status.jobs.waiting:
         say("No job is waiting.")
     elif not status.active and not status.waiting:

@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from stoker._devices._probe.sysfs import ROOT_VARIABLE
 from stoker._doctor import cards, drivers, moments, permissions, stores
 from stoker._doctor.findings import Finding, Verdict, failed, ok
@@ -18,7 +20,7 @@ from stoker._store import Layout, Project, Site
 from stoker._system import machine
 from stoker._wire.records import resource_of
 
-_TROUBLE = (InputError, StateError, OSError)
+_TROUBLE = (InputError, StateError, OSError, msgspec.DecodeError)
 
 
 @dataclass(slots=True)
@@ -71,7 +73,9 @@ def _check_state(found: Examination, is_client: bool, closing: contextlib.ExitSt
     try:
         if not is_client:
             db = closing.enter_context(Site.open(layout).database())
-            found.project = Project(layout, db) if stores.is_current(db) else None
+            if stores.is_current(db):
+                (project := Project(layout, db)).batches()  # raises if one cannot be read
+                found.project = project
         elif any(layout.root.glob("client_state*.xml")) or layout.client_database.exists():
             found.client = live.open_directory(layout.root)
     except _TROUBLE as error:
@@ -95,4 +99,6 @@ def _at_rest(found: Examination, probed: cards.Probed) -> Moment:
         orders = read_orders(found.layout)
     if found.client:
         return moments.of_client(found.client.context, probed, orders)
-    return moments.of_batch(found.project, probed, orders)
+    project = found.project
+    for_volunteers = project and project.published() and not found.layout.guests.exists()
+    return moments.of_batch(None if for_volunteers else project, probed, orders)

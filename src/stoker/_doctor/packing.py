@@ -121,7 +121,6 @@ def _sieve(bundle: Bundle, found: Examination) -> Sieve:
         sieve.alias(variant, f"{stand_ins[key]} {name}" if name else f"variant-{number}")
     for name in moment.names.values():
         sieve.name(name)
-    sieve.alias(bundle.scenario.name if bundle.scenario else "", "bundle")
     return sieve
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stoker._core import Host
 from stoker._doctor.bundle import Bundle
@@ -60,15 +61,7 @@ def distrusting(path: Path, cpu_s: float) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (
-        ArithmeticError,
-        AssertionError,
-        AttributeError,
-        LookupError,
-        StopIteration,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:  # the core trusts its shell, so figures that disagree can fail in any way
         raise InputError(f"{path} does not describe a state that stoker can be in: {repr(error)[:200]}.") from None
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
@@ -95,7 +88,7 @@ def days_ahead(bundle: Bundle, path: Path) -> live.Source | None:
     uptimes += [uptime for project in scenario.projects for uptime in (project.reachable, project.stocked)]
     if not all(0 <= uptime.fraction <= 1 and uptime.mean_s >= STEP_S for uptime in uptimes):
         raise ValueError("an uptime is out of range")
-    return live.Source(path, scenario, live.Notes(list(bundle.assumed), list(bundle.left_out)))
+    return live.Source(path, replace(scenario, name=path.name), live.Notes(list(bundle.assumed), list(bundle.left_out)))
 
 
 def _check_sizes(cores: int, cards: int, projects: int, tasks: int) -> None:

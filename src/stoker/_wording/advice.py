@@ -3,6 +3,7 @@
 Every kind of reason is either given advice here, or listed as one that passes by itself.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
@@ -173,9 +174,14 @@ def advise_all(reasons: Iterable[r.Reason], reader: Reader, numbers: Numbers, ca
         for reason in reasons
         for leaf, device in _leaves(reason, card)
     )
-    words = " ".join([step for step in dict.fromkeys(steps) if step][:_MOST])
+    words = unsaid(" ".join([step for step in dict.fromkeys(steps) if step][:_MOST]), "")
     rereads = [f"`{command}`" for command, files in _REREAD.items() if any(file in words for file in files)]
     return f"{words} An edit takes effect with {' and '.join(rereads)}." if rereads else words
+
+
+def unsaid(advice: str, said: str) -> str:
+    """Its sentences, each once, but for those that have been said."""
+    return " ".join(each for each in dict.fromkeys(re.split(r"(?<=\.) ", advice)) if each not in said)
 
 
 def _leaves(reason: r.Reason, card: DeviceId | None) -> Iterator[tuple[r.Reason, DeviceId | None]]:
@@ -216,11 +222,14 @@ def _particular(reason: r.Reason) -> _Advice | None:
             return _volunteer(_HOLDS[reason.hold])
         case r.Barred():
             return _volunteer(_BARS[reason.bar])
+        case r.BackedOff() if reason.said:
+            return _volunteer(f"If what it said can be mended, do so. {_CALL}")
         case r.Deferred():
             return _volunteer(f"Check the network and the project's web site. {_CALL}" if reason.failures else "")
         case r.AllPaused():
             mode, gpu = ("gpu", "gpu_") if reason.gpus_only else ("run", "")
-            return _volunteer(_PAUSES[reason.pause.cause].format(mode=mode, gpu=gpu, net=""))
+            words = _PAUSES[reason.pause.cause].format(mode=mode, gpu=gpu, net="")
+            return _Advice("Resume the batch in `stoker dashboard`.", words)
         case r.NetworkPaused():
             return _volunteer(_PAUSES[reason.pause.cause].format(mode="network", gpu="", net="net_"))
     return None

@@ -18,6 +18,7 @@ _NOT_THESE_TASKS = (
     *(r.AlreadyFailed, r.Capped, r.KeepsFailing, r.ProjectSuspended, r.TooSlow, r.SavedElsewhere),
 )
 _OF_A_TASK = (r.Held, r.ProjectSuspended, r.AskedToWait)
+_SATED = (r.BufferFull, r.Untested, r.DeadlinesFull, r.TooManyTasks)  # beside tasks that wait, these add nothing
 _COMING = (r.Calling, r.Asking)
 _MOST_CAUSES = 4
 
@@ -34,8 +35,10 @@ def tell(trace: r.Trace, reader: Reader, numbers: Numbers, names: Names = str) -
         words += f", which {stand} still: {explain(causes[0], numbers, names)}"
     elif reader is Reader.VOLUNTEER and _other_work_would_do(reason):
         projects = {project: _for_card(why, trace) for project, why in trace.projects.items()}
-        supply = _supply(projects, reason, numbers, names)
-        words = f"there is no task for it, and {supply}" if isinstance(reason, r.NoWork) else f"{words}, and {supply}"
+        if isinstance(reason, r.NoWork):
+            words = f"there is no task for it, and {_supply(projects, '', numbers, names)}"
+        elif projects := {each: why for each, why in projects.items() if not isinstance(why, (type(reason), *_SATED))}:
+            words += f", and {_supply(projects, 'other ', numbers, names)}"
         causes = _worth_mending(reason, list(projects.values()))
     return words, advise_all(causes, reader, numbers, trace.device)
 
@@ -50,24 +53,18 @@ def _for_card(reason: r.Reason, trace: r.Trace) -> r.Reason:
     return reason.refusals.get(trace.device, reason) if isinstance(reason, r.NoDevice) else reason
 
 
-def _supply(projects: dict[str, r.Reason], first: r.Reason, numbers: Numbers, names: Names) -> str:
+def _supply(projects: dict[str, r.Reason], other: str, numbers: Numbers, names: Names) -> str:
     if not projects:
         return "no project is attached"
     if coming := [names(project) for project, why in projects.items() if isinstance(why, _COMING)]:
         return f"{text.listing(coming)} {'is' if len(coming) == 1 else 'are'} being called now"
     groups: dict[str, list[str]] = {}
     for project, why in projects.items():
-        if why == first:
-            words = "the same"
-        elif isinstance(why, r.BufferFull) and not isinstance(first, r.NoWork):
-            words = "more of its tasks would only wait too"
-        else:
-            words = explain(why, numbers, names)
-        groups.setdefault(words, []).append(names(project))
+        groups.setdefault(explain(why, numbers, names), []).append(names(project))
     clauses = [f"{text.listing(alike)}: {words}" for words, alike in groups.items()]
     if len(clauses) > _MOST_CAUSES:
         clauses[_MOST_CAUSES:] = ["`stoker why` lists the others"]
-    return f"no {'' if isinstance(first, r.NoWork) else 'other '}work is being fetched for it ({'; '.join(clauses)})"
+    return f"no {other}work is being fetched for it ({'; '.join(clauses)})"
 
 
 def _worth_mending(first: r.Reason, projects: list[r.Reason]) -> list[r.Reason]:
