@@ -83,9 +83,12 @@ class ProbeLog:
 
 @pytest.fixture(scope="session")
 def probe_app(tmp_path_factory) -> Path:
+    return build_probe(_shared_folder(tmp_path_factory, "probe-app"))
+
+
+def build_probe(folder: Path) -> Path:
     if not shutil.which("g++") or not (_HEADERS / "boinc_api.h").exists():
         pytest.skip("the probe app needs a C++ compiler and BOINC's library (Debian: g++, libboinc-app-dev)")
-    folder = _shared_folder(tmp_path_factory, "probe-app")
     folder.mkdir(exist_ok=True)
     program = folder / "probe_app"
     with open(folder / "lock", "w") as lock:
