@@ -28,6 +28,7 @@ from stoker._model.devices import Device
 from stoker._model.work import Exit
 from stoker._runner import Runner, runner
 from stoker._settings.records import Options
+from stoker._system.files import DRAFT
 from stoker._system.processes import Priority
 from stoker._wire.records import (
     ABSENT,
@@ -795,6 +796,7 @@ async def test_an_app_that_fails_on_a_full_disk_waits_for_room(host, monkeypatch
 @scenario
 async def test_a_reset_while_the_slot_is_made_ready_only_stops_the_task(host, monkeypatch):
     result = host.job(host.version(FINISH))
+    monkeypatch.setattr(preparation, "_FEW_LINKS", 0)  # so that there is a wait
     monkeypatch.setattr(
         preparation, "unlock_tree", lambda _: host.project.drop(result, *host.project.workunits.values())
     )
@@ -803,7 +805,7 @@ async def test_a_reset_while_the_slot_is_made_ready_only_stops_the_task(host, mo
 
 @scenario
 async def test_half_an_output_that_a_crash_left_is_removed(host):
-    (host.project.folder / ".stoker_part_3c515c211108").touch()
+    (host.project.folder / f"{DRAFT}3c515c211108").touch()
     host.file("data", b"kept")
     host.apps.recover()
     assert os.listdir(host.project.folder) == ["data"]

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from stoker._client.net.web import WebError
+from stoker._client.net.web import Web, WebError
 from stoker._settings.records import Proxy
 from tests.doubles.project import ALWAYS, Answer, cut_short, endless, stalled
 from tests.support import net
@@ -210,6 +210,8 @@ def test_the_file_goes_before_the_manager_and_that_before_the_environment(rig, r
     monkeypatch.setenv("all_proxy", f"socks5://{Relay.user}:{quote(Relay.password)}@127.0.0.1:{inherited.port}")
     assert used() == [1, 0, 0]
     monkeypatch.setenv("no_proxy", "example.org,127.0.0.1")
+    rig.run(rig.web.close())
+    rig.web = Web(rig.context)  # the environment is read once
     assert used() == [1, 0, 0]
     rig.context.state.save(socks_proxy(managed))
     assert used() == [1, 1, 0]

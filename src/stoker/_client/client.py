@@ -6,7 +6,6 @@ import time
 from msgspec.structs import replace
 
 from stoker._client import attachment
-from stoker._client.clock import Clock
 from stoker._client.config import Config
 from stoker._client.context import Context
 from stoker._client.host import Disk, HostFacts
@@ -21,17 +20,19 @@ from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model.devices import DeviceId
 from stoker._model.errors import StateError
-from stoker._model.projects import Errand
+from stoker._model.projects import Errand, Standing
 from stoker._runner import Runner
 from stoker._station.inbox import Inbox, wait_for
 from stoker._station.station import Station
 from stoker._wire.records import ResultState, Status
+from stoker._wording.advice import Reader
 
 TICK_S = 1.0
 MEASURE_DISK_EVERY_S = 120.0
 LAST_REPORTS_S = 60.0
 _AFTER_KILL_S = 2.0
 _LAST_CHORES_S = 3.0
+_ROUTINE = (e.TaskExited, e.TaskProgressed, e.ReportReady)  # what they change can wait for the next commit, or tick
 _MAY_LAPSE = (Errand.ATTACH, Errand.USER)  # so that a project that is down does not keep an idle client from exiting
 
 
@@ -42,8 +43,8 @@ class Client:
         self.context, self.config, self.host = context, config, host
         self.inbox = Inbox()
         self.web, self.disk = Web(context), Disk(context)
-        self.results = Results(context, self.inbox, host, self.web, runner)
-        self.station = Station({}, orders, Clock(), self.results.roll.name)
+        self.results = Results(context, self.inbox, host, self.web, runner, self._concluded)
+        self.station = Station({}, orders, context.clock, self.results.roll.name, Reader.VOLUNTEER)
         context.devices = self.station.devices
         self.watcher = Watcher(context, self.inbox, self.station, host, self.disk, runner)
         self.calls = Calls(
@@ -96,7 +97,10 @@ class Client:
         self.watcher.conditions.close()
         if self.steps:
             for project in self.context.state.projects.values():
-                project.save(self.station.host.standing(project.key))
+                project.save(self.standing(project))
+
+    def standing(self, project: Project) -> Standing:
+        return self.context.clock.by_calendar(self.station.host.standing(project.key))
 
     def quit(self) -> None:
         if self.context.options.abort_jobs_on_exit and not self._abandoning:
@@ -115,6 +119,7 @@ class Client:
     def look(self) -> None:
         """At the conditions and the running apps. It is done every second, and when a setting has changed."""
         results, before = self.results, self.watcher.activity
+        self.calls.jumps.look()
         self.watcher.conditions.over_quota = results.files.transfers.over_quota
         results.apps.poll(before.network is not None, self.watcher.ram_limit_bytes)
         allowed = self.watcher.look(results.apps.cpu_s, results.runs.tell_progress())
@@ -137,7 +142,7 @@ class Client:
             run.app.reread()
 
     def reset(self, project: Project) -> None:
-        project.save(self.station.host.standing(project.key) if self.steps else project.standing)
+        project.save(self.standing(project) if self.steps else project.standing)
         self._discard(project)
         attachment.reset(self.context, project)
         self.results.introduce(project)
@@ -163,19 +168,27 @@ class Client:
 
     def _step(self) -> float | None:
         self.steps += 1
-        step = self.station.handle(self.inbox.take())
+        step = self.station.handle(events := self.inbox.take())
         for change in step.changes:
             self._record(change)
-        try:
-            self.context.state.commit()
-            self.context.log.settle("store")
-        except StateError as error:
-            self.context.log.alert(f"{error} Changes are kept in memory until it can be written.", topic="store")
+        if not (events and all(isinstance(event, _ROUTINE) for event in events)):
+            self._commit()
         for command in step.commands:
             self._perform(command)
         if not all(isinstance(command, c.ContactProject) for command in step.commands):
             self.watcher.stir()
         return step.wake_at
+
+    def _commit(self) -> None:
+        try:
+            self.context.state.commit()
+            self.context.log.settle("store")
+        except StateError as error:
+            self.context.log.alert(f"{error} Changes are kept in memory until it can be written.", topic="store")
+
+    def _concluded(self) -> None:
+        if self.leaving or self.context.options.exit_after_finish:
+            self.inbox.post()
 
     def _record(self, change: c.Change) -> None:
         projects, results = self.context.state.projects, self.results
@@ -188,7 +201,7 @@ class Client:
             case c.Learnt() if project := projects.get(change.lesson.project):
                 project.save(change.lesson)
             case c.StandingChanged() if project := projects.get(change.project):
-                project.save(standing := change.standing)
+                project.save(self.context.clock.by_calendar(standing := change.standing))
                 if self.context.options.exit_when_idle and standing.failures and standing.errand in _MAY_LAPSE:
                     results.restate(project, replace(standing, errand=None))
 
@@ -268,7 +281,8 @@ class Client:
         while True:
             await asyncio.sleep(TICK_S)
             self.look()
-            if self.leaving or self.context.state.has_changes:
+            self._commit()
+            if self.leaving:
                 self.inbox.post()
 
     async def _run_errands(self) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from stoker._client.clock import Clock
 from stoker._client.datadir import DataDir
 from stoker._client.log import Log
 from stoker._client.state import State
@@ -17,6 +18,7 @@ class Context:
     folder: DataDir
     state: State
     log: Log
+    clock: Clock = field(default_factory=Clock)
     options: Options = field(default_factory=Options)
     prefs: Prefs = field(default_factory=Prefs)
     devices: dict[DeviceId, Device] = field(default_factory=dict)  # every card that has been seen, as last read

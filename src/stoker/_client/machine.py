@@ -135,4 +135,4 @@ class Watcher:
 
     def _preferences(self, allowed: Allowed) -> e.Preferences:
         stated = preferences(self._context, self._machine, allowed.max_cpus_pct, allowed.ram_fraction, self._ignored())
-        return replace(stated, disk_full=self._disk.last.full)
+        return replace(stated, disk_full=self._disk.last.full, reserved=self._reserved)

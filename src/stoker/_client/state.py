@@ -14,6 +14,7 @@ from stoker._model.errors import StateError
 from stoker._model.lessons import Lesson
 from stoker._model.projects import Standing
 from stoker._settings.records import AppConfig, Proxy
+from stoker._store.database import DamagedError
 from stoker._store.journal import Journal
 from stoker._wire.records import (
     Account,
@@ -30,6 +31,11 @@ from stoker._wire.records import (
     TimeStats,
     VersionKey,
     Workunit,
+)
+
+_REMEDY = (
+    "Stop the client, move that file away, and start the client again. The accounts are kept,"
+    " and the tasks are taken from client_state.xml, which is as of the last clean exit."
 )
 
 
@@ -148,8 +154,9 @@ class Project(_Holder):
 
 class State(_Holder):
     def __init__(self, folder: DataDir, *, create: bool = True) -> None:
-        super().__init__(Journal(folder.database, create=create), "")
+        super().__init__(Journal(folder.database, create=create, remedy=_REMEDY), "")
         self._folder = folder
+        self.commits = 0
         self.identity = Identity()
         self.time_stats = TimeStats()
         self.net_stats = NetStats()
@@ -158,8 +165,11 @@ class State(_Holder):
         self.numbering = Numbering()
         self.proxy = Proxy()  # as set through the GUI RPC
         self.projects: dict[str, Project] = {}  # by key
-        for owner, record in self._journal.load({name: kind for kind, (name, _) in _KINDS.items()}):
-            (self._project(owner) if owner else self)._hold(record)
+        try:
+            self._load()
+        except StateError:
+            self.close()
+            raise
 
     def add_project(self, account: Account, facts: ProjectFacts | None = None) -> Project:
         project = self._project(project_key(account.master_url))
@@ -180,18 +190,25 @@ class State(_Holder):
     def results(self) -> Iterator[tuple[Project, Result]]:
         return ((project, result) for project in self.projects.values() for result in project.results.values())
 
-    @property
-    def has_changes(self) -> bool:
-        return self._journal.has_changes
-
     def commit(self) -> None:
         try:
             self._journal.commit()
+        except DamagedError:
+            raise
         except StateError as error:  # without its advice, which is for batches
             raise StateError(f"Cannot write {self._folder.database}: {error.__cause__ or error}.") from None
+        self.commits += 1
 
     def close(self) -> None:
         self._journal.close()
+
+    def _load(self) -> None:
+        for owner, record in self._journal.load({name: kind for kind, (name, _) in _KINDS.items()}):
+            (self._project(owner) if owner else self)._hold(record)
+        for project in self.projects.values():
+            if not (hasattr(project, "account") and hasattr(project, "facts")):
+                lacking = f"it lacks the account of {project.key!r}"
+                raise DamagedError(f"Cannot use {self._folder.database}: {lacking}. It is damaged. {_REMEDY}")
 
     def _project(self, key: str) -> Project:
         if key not in self.projects:

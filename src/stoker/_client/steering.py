@@ -13,7 +13,7 @@ from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.errors import InputError
 from stoker._model.projects import Errand, Standing
-from stoker._model.work import Hold
+from stoker._model.work import Hold, TaskId
 from stoker._wire.records import File, Result, ResultState, RunMode, Status, resource_of
 
 _FLAGS = {
@@ -42,8 +42,8 @@ class Steering:
         self._context = client.context
         self._results = client.results
         self._core = client.station.host
-        self._worded: dict[tuple[int, ...], tuple[r.Reason, tuple[str | None, bool]]] = {}
-        self._worded_at = 0
+        self._lanes: dict[object, TaskView] = {}  # the last view of a task in each
+        self._viewed_at = 0
 
     @property
     def activity(self) -> e.Activity:
@@ -62,26 +62,40 @@ class Steering:
             await asyncio.sleep(0.01)
 
     def view(self, project: Project, result: Result) -> TaskView:
-        version, task = self._results.shaper.version(project, result), self._results.roll.id(project, result)
+        """Thousands of tasks wait in a few lanes, each of which is explained once for each step."""
+        task, core = self._results.roll.id(project, result), self._core
+        if (lane := core.lane(task)) is None or result.state > ResultState.READY:
+            return self._view(project, result, task)
+        if self._viewed_at != self._client.steps:
+            self._lanes, self._viewed_at = {}, self._client.steps
+        view = self._lanes.get(lane) or self._view(project, result, task)
+        remaining_s, urgent = core.remaining_s(task), core.urgent(task)
+        if remaining_s != view.remaining_s or urgent != view.urgent:
+            view = view._replace(remaining_s=remaining_s, urgent=urgent)
+        self._lanes[lane] = view
+        return view
+
+    def _view(self, project: Project, result: Result, task: TaskId) -> TaskView:
+        version = self._results.shaper.version(project, result)
         reason = self._core.explain(task) if result.state <= ResultState.READY else None
         run = self._results.runs.running.get(task)
         if reason is None:
             return TaskView(version, live=run.app.live() if run else None)
-        devices, (words, postponed) = self._context.devices, self._told(reason)
+        devices = self._context.devices
         kind = resource_of(version.coproc.type) if version and version.coproc and not run else None
         return TaskView(
             version,
             self._core.remaining_s(task),
             run.app.live() if run else None,
             tuple(self._context.numbers.of(devices[card]) for card in run.start.cards) if run else (),
-            words,
+            None if isinstance(reason, r.Placed) else self._client.station.words(reason),
             kind is not None and not any(card.kind == kind and not card.lost for card in devices.values()),
             self._core.urgent(task),
-            postponed,
+            _is_postponed(reason),
         )
 
     def standing(self, project: Project) -> tuple[Standing, float]:
-        return self._core.standing(project.key), self._core.priority(project.key)
+        return self._client.standing(project), self._core.priority(project.key)
 
     def calling(self, project: Project) -> bool:
         return project in self._client.calls.under_way
@@ -166,16 +180,6 @@ class Steering:
             await self._client.host.benchmark()
         self._client.watcher.conditions.benchmarking = False
         self._client.apply_settings()
-
-    def _told(self, reason: r.Reason) -> tuple[str | None, bool]:
-        """Thousands of tasks wait for the very same few reasons, which are worded once for each step."""
-        if self._worded_at != self._client.steps:
-            self._worded, self._worded_at = {}, self._client.steps
-        key = tuple(map(id, reason.variants.values())) if isinstance(reason, r.Waiting) else (id(reason),)
-        if key not in self._worded:
-            words = None if isinstance(reason, r.Placed) else self._client.station.words(reason)
-            self._worded[key] = reason, (words, _is_postponed(reason))  # it is kept, so that its id stays its own
-        return self._worded[key][1]
 
 
 def _is_postponed(reason: r.Reason) -> bool:

@@ -5,11 +5,14 @@ by us, and is known by the mark in its environment. Ownership never changes, so 
 """
 
 import os
+import time
 from enum import Enum, auto
 
 from stoker._system import processes
 from stoker._system.orphans import MARK
 from stoker._system.processes import Process
+
+_TRUSTED_S = 5
 
 
 class Other(Enum):
@@ -28,11 +31,13 @@ class Family:
         self._sessions: dict[int, str] = {}
         self._owners: dict[int, Owner] = {self._pid: Other.HELPER, helper: Other.HELPER}
         self._members: dict[Owner, dict[int, int]] = {}  # pids, and when each was born
+        self._glanced: object = None
         self.starting = 0  # leaders that another thread is starting; until they are found, they pass for strays
 
     def found(self, mark: str, leader: int) -> None:
         self._sessions[leader] = mark
         self._owners.pop(leader, None)
+        self._glanced = None
 
     def forget(self, mark: str, leader: int) -> None:
         del self._sessions[leader]
@@ -51,6 +56,13 @@ class Family:
             new = {self._resolve(pid) for pid in present - self._owners.keys()}
             if new <= {Other.FOREIGN, Other.HELPER}:
                 return
+
+    def glance(self) -> None:
+        """A refresh, unless no pid has been given out since the last. Some sandboxes do not say, hence the limit."""
+        sign = processes.last_pid(), time.monotonic() // _TRUSTED_S
+        if sign != self._glanced or self._members.get(Other.STRAY):
+            self._glanced = sign
+            self.refresh()
 
     def living(self, owner: Owner) -> list[Process]:
         """The owner's processes as of the last refresh. Those that have died as our children are reaped."""

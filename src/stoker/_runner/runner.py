@@ -136,6 +136,7 @@ class Runner:
         self._guardian = Guardian(self.mark)
         self._family = Family(self._guardian.pid)
         self._running: dict[str, Handle] = {}
+        self._starters: dict[Priority, ThreadPoolExecutor] = {}
         self._count = 0
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._child_exited)
 
@@ -184,7 +185,7 @@ class Runner:
 
     def census(self) -> dict[TaskId, list[Process]]:
         """Reap what has died, and return each task's processes."""
-        self._family.refresh()
+        self._family.glance()
         self._family.living(Other.STRAY)
         return {handle.task: self._family.living(mark) for mark, handle in self._running.items()}
 
@@ -208,19 +209,21 @@ class Runner:
         self._family.refresh()
         for process in self._family.living(Other.STRAY):
             processes.send(process.pid, signal.SIGKILL)
+        for threads in self._starters.values():
+            threads.shutdown(wait=False)
         self._guardian.close()
 
     async def _start_at(
         self, priority: Priority, start: Callable[[], subprocess.Popen[bytes]]
     ) -> subprocess.Popen[bytes]:
         """A process inherits its priority from the thread that starts it, which cannot take its own back."""
-        thread = ThreadPoolExecutor(1, initializer=processes.take_priority, initargs=(priority,))
+        if priority not in self._starters:
+            self._starters[priority] = ThreadPoolExecutor(initializer=processes.take_priority, initargs=(priority,))
         self._family.starting += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(thread, start)
+            return await asyncio.get_running_loop().run_in_executor(self._starters[priority], start)
         finally:
             self._family.starting -= 1
-            thread.shutdown(wait=False)
 
     def _child_exited(self) -> None:
         ending = [handle for handle in self._running.values() if handle.exited()]

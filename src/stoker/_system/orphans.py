@@ -21,6 +21,12 @@ MARK = "STOKER_TASK"
 GRACE_S = 5.0  # between SIGTERM and SIGKILL
 _AFTER_KILL_S = 5.0
 _POLL_S = 0.02
+_SESSION = "STOKER_GUARDED_"
+# The guardian waits as a shell, which takes 5 MB less than Python, and keeps the sessions in its environment.
+_WAIT = f"""trap '' HUP INT TERM
+while read -r n; do case $n in -*) unset "{_SESSION}${{n#-}}";; *) export "{_SESSION}$n=";; esac; done
+exec "$@"
+"""
 
 
 def end_orphans(mark: str, sessions: Iterable[int] = ()) -> int:
@@ -62,7 +68,7 @@ class Guardian:
         root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
         code = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import _guard; _guard(sys.argv[2])"
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", code, root, mark],
+            ["/bin/sh", "-c", _WAIT, "guardian", sys.executable, "-I", "-S", "-c", code, root, mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -89,12 +95,4 @@ class Guardian:
 
 
 def _guard(mark: str) -> None:
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    sessions: set[int] = set()
-    for session in map(int, sys.stdin.buffer):
-        if session > 0:
-            sessions.add(session)
-        else:
-            sessions.discard(-session)
-    end_orphans(mark, sessions)
+    end_orphans(mark, [int(name.removeprefix(_SESSION)) for name in os.environ if name.startswith(_SESSION)])

@@ -33,6 +33,11 @@ def pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}
 
 
+def last_pid() -> bytes:
+    """It changes whenever a process or a thread is made."""
+    return _contents(".", "loadavg").rpartition(b" ")[2]
+
+
 def read(pid: int) -> Process | None:
     line = _contents(pid, "stat")
     if not line:
@@ -86,7 +91,7 @@ def _link(pid: int, name: str) -> str:
         return ""
 
 
-def _contents(pid: int, name: str) -> bytes:
+def _contents(pid: int | str, name: str) -> bytes:
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
             return file.readall()

@@ -2,23 +2,30 @@
 
 A key is its size in bits, then the modulus and the exponent in hex; a private key goes on with its other numbers. A
 signature is hex. Each ends with a full stop.
+
+Only a private key needs the cryptography library, which takes 7 MB that a client can do without.
 """
+
+from __future__ import annotations
 
 import hashlib
 import re
+from typing import TYPE_CHECKING, TypeAlias
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric import padding, rsa, utils
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
 _BITS = 1024
 _NUMBER_BYTES = _BITS // 8
 _PRIVATE_BYTES = (_NUMBER_BYTES,) * 3 + (_NUMBER_BYTES // 2,) * 5
 
-PrivateKey = rsa.RSAPrivateKey
+PrivateKey: TypeAlias = "RSAPrivateKey"
 
 
 def new_key() -> PrivateKey:
     """Weak by today's measure, but clients take no other size."""
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
     return rsa.generate_private_key(65537, _BITS)
 
 
@@ -35,6 +42,8 @@ def private_text(key: PrivateKey) -> str:
 
 def read_private_key(text: str) -> PrivateKey:
     """Raises ValueError, with a clause that follows "the key"."""
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
     data, numbers = _key_bytes(text, sum(_PRIVATE_BYTES)), []
     for size in _PRIVATE_BYTES:
         numbers.append(int.from_bytes(data[:size]))
@@ -47,6 +56,8 @@ def read_private_key(text: str) -> PrivateKey:
 
 
 def sign(key: PrivateKey, md5_hex: str) -> str:
+    from cryptography.hazmat.primitives.asymmetric import padding, utils
+
     return _as_block(key.sign(md5_hex.lower().encode(), padding.PKCS1v15(), utils.NoDigestInfo()))
 
 
@@ -70,20 +81,21 @@ def key_problem(key: str) -> str | None:
 
 
 def verify(key: str, md5_hex: str, signature: str) -> bool:
+    """The whole padded block is built and compared, as RFC 8017 says, so nothing in it is parsed."""
     try:
-        signed = _hex_block(signature, _NUMBER_BYTES)
-        recovered = _public_key(key).recover_data_from_signature(signed, padding.PKCS1v15(), utils.NoDigestInfo())
-    except (ValueError, InvalidSignature):
+        signed, (modulus, exponent) = int.from_bytes(_hex_block(signature, _NUMBER_BYTES)), _public_key(key)
+    except ValueError:
         return False
-    return recovered == md5_hex.lower().encode()
+    block = b"\0\1" + f"\0{md5_hex.lower()}".encode().rjust(_NUMBER_BYTES - 2, b"\xff")
+    return signed < modulus and pow(signed, exponent, modulus).to_bytes(_NUMBER_BYTES) == block
 
 
-def _public_key(key: str) -> rsa.RSAPublicKey:
+def _public_key(key: str) -> tuple[int, int]:
     numbers = _key_bytes(key, 2 * _NUMBER_BYTES)
     modulus, exponent = int.from_bytes(numbers[:_NUMBER_BYTES]), int.from_bytes(numbers[_NUMBER_BYTES:])
     if modulus.bit_length() <= _BITS - 8 or not (modulus & exponent & 1 and 3 <= exponent < modulus):
         raise ValueError("is not an RSA key")
-    return rsa.RSAPublicNumbers(exponent, modulus).public_key()
+    return modulus, exponent
 
 
 def _key_bytes(key: str, size: int) -> bytes:

@@ -34,6 +34,7 @@ class Shared:
     host: HostFacts
     listener: Listener
     free_slot: Callable[[], int]
+    environment: dict[str, str]  # a copy, since os.environ decodes each value at each reading
     ram_limit_bytes: int = 0
     network_suspended: bool = False
 
@@ -156,7 +157,8 @@ class App:
         if not self._wanted:
             return STOPPED
         self._write_init_data(slot)
-        command = launch(task, slot, self._version, self._cards, preparation.main_program(self._version))
+        program = preparation.main_program(self._version)
+        command = launch(task, slot, self._version, self._cards, program, shared.environment)
         code, verdict = await self._execute(slot, command)
         if not task.current:
             return STOPPED

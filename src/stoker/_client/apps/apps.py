@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import time
 from collections.abc import Sequence
 
@@ -27,7 +28,7 @@ _LONGEST_POLL_S = 2.0
 class Apps:
     def __init__(self, context: Context, runner: Runner, host: HostFacts, listener: Listener) -> None:
         self._context = context
-        self._shared = Shared(runner, host, listener, self._free_slot)
+        self._shared = Shared(runner, host, listener, self._free_slot, dict(os.environ))
         self._apps: list[App] = []
         self._clearing: set[int] = set()
         self._past_cpu_s = 0.0

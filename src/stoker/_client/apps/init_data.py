@@ -9,7 +9,6 @@ from stoker._client.apps.task import Task
 from stoker._client.host import HostFacts
 from stoker._client.talk import project_preferences
 from stoker._model.devices import Device
-from stoker._settings import prefs_markup
 from stoker._settings.records import Proxy
 from stoker._wire import codec
 from stoker._wire.records import CLIENT_VERSION, ActiveTask, AppVersion, name_of
@@ -39,7 +38,7 @@ def init_data(task: Task, active: ActiveTask, version: AppVersion, cards: Sequen
         ),
         host.markup_for(cards),
         codec.write("proxy_info", proxy if proxy.use_http_proxy or proxy.use_socks_proxy else Proxy()),
-        prefs_markup(context.prefs),
+        host.prefs_markup(),
         (leaf("app_file", ref.file_name) for ref in version.files),
     )
 

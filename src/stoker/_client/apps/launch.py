@@ -6,7 +6,7 @@ single out keeps the number that it has on the machine.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from stoker._client.apps.links import project_path
@@ -26,7 +26,9 @@ _NICE = dict(enumerate((19, 10, 0, -10, -15, -20)))  # by the values of process_
 _HIDING_APIS = {"amd": "rocm", "intel": "level_zero"}
 
 
-def launch(task: Task, slot: Slot, version: AppVersion, cards: Sequence[Device], program: str) -> Launch:
+def launch(
+    task: Task, slot: Slot, version: AppVersion, cards: Sequence[Device], program: str, inherited: Mapping[str, str]
+) -> Launch:
     context, folder = task.context, project_path(task)
     numbers = ordinals(context, cards)
     given = split(task.workunit.command_line) + split(version.cmdline)
@@ -36,11 +38,11 @@ def launch(task: Task, slot: Slot, version: AppVersion, cards: Sequence[Device],
     if _api(version) < _API_WITHOUT_ARGUMENT:
         words += [word for number in numbers for word in ("--device", str(number))]
     changes = {
-        **visibility(cards, list(context.devices.values()), os.environ),
-        "LD_LIBRARY_PATH": ":".join(filter(None, (folder, ".", "../..", os.environ.get("LD_LIBRARY_PATH")))),
+        **visibility(cards, list(context.devices.values()), inherited),
+        "LD_LIBRARY_PATH": ":".join(filter(None, (folder, ".", "../..", inherited.get("LD_LIBRARY_PATH")))),
         "STOKER_DEVICES": ",".join(card.id for card in cards),
     }
-    environment = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+    environment = {name: value for name, value in {**inherited, **changes}.items() if value is not None}
     special = bool(cards) or version.avg_ncpus < 1 or version.is_wrapper
     streams = Path(os.devnull), slot.path / STDERR
     argv = [f"{folder}/{program}", *words]

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stoker._client.apps.links import Entry
-from stoker._client.apps.slot import STDERR, Slot, copy, is_plain, move, replacing, size_of
+from stoker._client.apps.slot import STDERR, Slot, copy, is_plain, move, size_of
 from stoker._client.apps.task import Task
 from stoker._client.work.versions import key_for
-from stoker._system.files import sync
+from stoker._system.files import digest_of, replacing, sync
 from stoker._wire.records import PRESENT, File, Status
 
 
@@ -28,7 +28,8 @@ class Output(NamedTuple):
     def source(self) -> Path | None:
         """Where it is now, as the app wrote it."""
         in_slot = self.slot.file(self.entry.name) if self.entry.copied else None
-        return self.slot.file(self._original) or in_slot or (self.target if is_plain(self.target) else None)
+        original = self.slot.file(self._original) if self.file.gzip_when_done else None
+        return original or in_slot or (self.target if is_plain(self.target) else None)
 
     def problem(self) -> tuple[Status, str] | None:
         if (source := self.source()) is None:
@@ -48,11 +49,8 @@ class Output(NamedTuple):
         elif source != self.target:
             shared = keep or self.entry.name == STDERR or (self.slot.path / self.entry.name).is_symlink()
             (copy if shared else move)(source, self.target)
-        sync(self.target)
         sync(self.target.parent)
-        with self.target.open("rb") as file:
-            digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
-        return size_of(self.target), digest.hexdigest()
+        return size_of(self.target), digest_of(self.target, "md5")
 
     def note(self, task: Task, nbytes: int, md5: str) -> None:
         self.file.nbytes, self.file.md5_cksum, self.file.status = float(nbytes), md5, PRESENT

@@ -17,6 +17,8 @@ from stoker._model.devices import Device
 from stoker._system.files import unlock_tree
 from stoker._wire.records import PRESENT, ActiveTask, AppVersion, Status
 
+_FEW_LINKS = 16
+
 
 def main_program(version: AppVersion) -> str:
     return next((ref.file_name for ref in version.files if ref.main_program), "")
@@ -67,6 +69,9 @@ async def furnish(task: Task, slot: Slot, version: AppVersion) -> None:
         with contextlib.suppress(OSError):  # the start will say what is wrong
             program.chmod(program.stat().st_mode | 0o100)
     wanted = entries(task, version)  # a reset may take its workunit away during any wait
+    if len(wanted) <= _FEW_LINKS and not (slot.names() or any(entry.copied for entry in wanted)):
+        fill(task, slot, wanted)  # a few links take less time than a thread does
+        return
     await asyncio.to_thread(unlock_tree, slot.path)
     await asyncio.to_thread(fill, task, slot, wanted)
     slot.remove(FINISHED, TEMPORARY_EXIT)

@@ -4,17 +4,14 @@ The app may have left anything there. So no link is followed out of it, nothing 
 each file that we write takes the place of whatever had its name.
 """
 
-import contextlib
 import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from stoker._abi.markup import decode
-from stoker._system.files import remove_tree, unlock_tree
+from stoker._system.files import remove_tree, replacing, unlock_tree
 
 INIT_DATA = "init_data.xml"
 STDERR = "stderr.txt"
@@ -22,7 +19,6 @@ LOCK = "boinc_lockfile"
 FINISHED = "boinc_finish_called"
 TEMPORARY_EXIT = "boinc_temporary_exit"
 TASK_STATE = "boinc_task_state.xml"
-PART = ".stoker_part_"  # begins the name of a file that is being written
 
 
 class Slot:
@@ -37,8 +33,10 @@ class Slot:
 
     def file(self, name: str) -> Path | None:
         """The plain file in the slot that this name leads to."""
-        path = self._within(name)
-        return path if path and is_plain(path) else None
+        if "/" not in name and is_plain(path := self.path / name):
+            return path
+        found = self._within(name) if os.path.lexists(self.path / name) else None
+        return found if found and is_plain(found) else None
 
     def read(self, name: str, last_bytes: int = 4096) -> str | None:
         if (path := self.file(name)) is None:
@@ -48,11 +46,13 @@ class Slot:
             return decode(file.read(last_bytes))
 
     def write(self, name: str, text: str, mode: int = 0o666) -> None:
-        with replacing(self.place(name), mode) as file:
+        with replacing(self.place(name), mode, durable=False) as file:
             file.write(text.encode())
 
     def place(self, name: str) -> Path:
         """Where to make an entry of this name. Its folders are made."""
+        if "/" not in name:
+            return self.path / name
         folder = self._within(os.path.dirname(name))
         if folder is None:
             raise OSError(errno.ELOOP, "a link leads out of the slot", name)
@@ -60,18 +60,20 @@ class Slot:
         return folder / os.path.basename(name)
 
     def remove(self, *names: str) -> None:
-        for path in (self.path / name for name in names):
-            if os.path.isdir(path) and not path.is_symlink():
-                remove_tree(path)
-            else:
-                path.unlink(missing_ok=True)
+        for name in names:
+            try:
+                os.unlink(f"{self.path}/{name}")
+            except FileNotFoundError:
+                pass
+            except IsADirectoryError:
+                remove_tree(self.path / name)
 
     def empty(self) -> None:
         unlock_tree(self.path)
         self.remove(*self.names())
 
     def size(self) -> int:
-        return sum(size_of(Path(root, name)) for root, _, names in os.walk(self.path) for name in names)
+        return sum(size_of(f"{root}/{name}") for root, _, names in os.walk(self.path) for name in names)
 
     def _within(self, name: str) -> Path | None:
         path = Path(os.path.realpath(self.path / name))
@@ -85,30 +87,16 @@ def is_plain(path: Path) -> bool:
         return False
 
 
-def size_of(path: Path) -> int:
+def size_of(path: Path | str) -> int:
     try:
-        return path.lstat().st_size
+        return os.lstat(path).st_size
     except OSError:
         return 0
-
-
-@contextlib.contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all."""
-    part = path.with_name(f"{PART}{os.urandom(6).hex()}")
-    try:
-        with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            yield file
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
 
 
 def copy(source: Path, target: Path) -> None:
     with source.open("rb") as original, replacing(target, source.stat().st_mode & 0o777 | 0o600) as file:
         shutil.copyfileobj(original, file)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def move(source: Path, target: Path) -> None:

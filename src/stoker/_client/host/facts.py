@@ -8,26 +8,31 @@ import socket
 import time
 from collections.abc import Mapping, Sequence
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from stoker._client.context import Context
 from stoker._client.host import coprocs, speed, system
 from stoker._client.host.cards import each_card
 from stoker._client.host.fitting import fitted
 from stoker._client.host.platforms import native_platforms
-from stoker._model.devices import Device
+from stoker._model.devices import Device, DeviceId
 from stoker._model.projects import Ask, Resource
+from stoker._settings import prefs_markup
+from stoker._settings.records import Prefs
 from stoker._system import machine
 from stoker._wire import codec
 from stoker._wire.cards import write_cards
 from stoker._wire.host import HostInfo
 from stoker._wire.records import resource_of
 
+_SHARED_S = 30
+
 
 class HostFacts:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._platforms = native_platforms()
+        self._prefs: tuple[Prefs, str] | None = None
         self.read_machine()
         if not context.state.identity.host_cpid:
             context.state.identity.host_cpid = secrets.token_hex(16)
@@ -35,6 +40,8 @@ class HostFacts:
 
     def read_machine(self) -> None:
         self._lasting, self._cores = system.lasting_facts(), machine.cores()
+        self._basis: object = None
+        self._for_tasks: dict[tuple[DeviceId, ...], str] = {}
 
     @property
     def platforms(self) -> list[str]:
@@ -51,8 +58,19 @@ class HostFacts:
         return self._with_coprocs(self._cards(), private=False)
 
     def markup_for(self, cards: Sequence[Device]) -> str:
-        """For a task that sees only those cards."""
-        return self._with_coprocs(cards, self._context.options.suppress_net_info)
+        """For a task that sees only those cards. Short tasks share one, with its free disk space and address."""
+        context, key = self._context, tuple(card.id for card in cards)
+        basis = time.monotonic() // _SHARED_S, astuple(context.options), astuple(context.state.identity)
+        if basis != self._basis:
+            self._basis, self._for_tasks = basis, {}
+        if key not in self._for_tasks:
+            self._for_tasks[key] = self._with_coprocs(cards, context.options.suppress_net_info)
+        return self._for_tasks[key]
+
+    def prefs_markup(self) -> str:
+        if self._prefs is None or self._prefs[0] != self._context.prefs:
+            self._prefs = replace(self._context.prefs), prefs_markup(self._context.prefs)
+        return self._prefs[1]
 
     def request_markup(self, asks: Mapping[Resource, Ask]) -> str:
         cards, options = self._cards(), self._context.options

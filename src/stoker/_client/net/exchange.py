@@ -11,6 +11,7 @@ import http
 import os
 import ssl
 import time
+import urllib.request
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -106,6 +107,7 @@ class Connections:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._sessions: dict[Socks | None, aiohttp.ClientSession] = {}
+        self._variables = urllib.request.getproxies_environment()
         self._tls = ssl.create_default_context()
         try:
             self._tls.load_verify_locations(context.folder.root / "ca-bundle.crt")
@@ -143,7 +145,7 @@ class Connections:
     async def _send(
         self, url: URL, headers: Mapping[str, str], body: "Body | None", silence_s: float | None
     ) -> aiohttp.ClientResponse:
-        proxy = proxy_for(self._context, url)
+        proxy = proxy_for(self._context, url, self._variables)
         if body:
             headers = {**headers, "Content-Length": str(body.size), "Content-Type": "application/x-www-form-urlencoded"}
         waiting = True

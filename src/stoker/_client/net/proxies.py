@@ -1,6 +1,6 @@
 """Which proxy a call goes through: that of cc_config.xml, else the one set by GUI RPC, else the environment's."""
 
-import urllib.request
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from yarl import URL
@@ -20,13 +20,13 @@ class Socks(NamedTuple):
     remote_dns: bool
 
 
-def proxy_for(context: Context, url: URL) -> URL | Socks | None:
-    """An address stands for an HTTP proxy, and holds the user's name and password."""
+def proxy_for(context: Context, url: URL, variables: Mapping[str, str]) -> URL | Socks | None:
+    """An address stands for an HTTP proxy, and holds the user's name and password. `variables` are by scheme."""
     try:
         for settings in (context.options.proxy, context.state.proxy):
             if settings and (proxy := _configured(settings)):
                 return None if _exempt(url, settings.no_proxy) else proxy
-        return _inherited(url)
+        return _inherited(url, variables)
     except (ValueError, IndexError):
         raise WebError("the proxy's address is not valid") from None
 
@@ -46,8 +46,7 @@ def _configured(proxy: Proxy) -> URL | Socks | None:
     return None
 
 
-def _inherited(url: URL) -> URL | Socks | None:
-    variables = urllib.request.getproxies_environment()
+def _inherited(url: URL, variables: Mapping[str, str]) -> URL | Socks | None:
     value = variables.get(url.scheme) or variables.get("all")
     if not value or _exempt(url, variables.get("no", "")):
         return None

@@ -16,7 +16,17 @@ from stoker._client.rpc.text import FIELD_BYTES, bounded, fitted
 from stoker._client.state import Project
 from stoker._model.work import Progress
 from stoker._wire import codec
-from stoker._wire.records import ActiveTask, App, AppVersion, FileRef, Result, VersionKey, Workunit, resource_of
+from stoker._wire.records import (
+    ActiveTask,
+    App,
+    AppVersion,
+    FileRef,
+    Result,
+    ResultState,
+    VersionKey,
+    Workunit,
+    resource_of,
+)
 
 _VENDORS = {"nvidia": "NVIDIA GPU", "amd": "AMD/ATI GPU", "intel": "Intel GPU"}
 _NO_PROCESS, _RUNNING, _ABORTING, _QUITTING, _SUSPENDED = 0, 1, 5, 8, 9
@@ -49,7 +59,21 @@ def is_running(view: TaskView) -> bool:
 def results_markup(session: Session, project: Project, tasks: Viewed) -> str:
     offline = session.controls.activity.network is not None
     kinds = [device.kind for device in session.context.devices.values()]
-    return "".join([_result(project, result, view, offline, kinds) for result, view in tasks])
+    parts, last, head, tail = [], None, "", ""
+    for result, view in tasks:
+        # A queue is long runs of tasks that differ only in their names and times.
+        begun = result.name in project.active or result.ready_to_report or result.state > ResultState.READY
+        own = result.platform, result.version_num, result.plan_class, result.state, result.exit_status
+        times = result.final_cpu_time, result.final_elapsed_time, result.completed_time
+        sort = own, times, result.suspended_via_gui, result.report_immediately, view.version, view[2:]
+        if begun or sort != last:
+            head, tail = _result(project, result, view, offline, kinds)
+            last = None if begun else sort
+        parts.append(
+            f"<result>\n<name>{fitted(result.name)}</name>\n<wu_name>{fitted(result.wu_name)}</wu_name>\n{head}"
+            f"{_times(result.report_deadline, result.received_time, view.remaining_s)}{tail}</result>\n"
+        )
+    return "".join(parts)
 
 
 def work_markup(project: Project, tasks: Viewed) -> str:
@@ -91,7 +115,8 @@ def _file_ref(ref: FileRef) -> str:
     return f"<file_ref>\n<file_name>{fitted(ref.file_name)}</file_name>\n{shared}</file_ref>\n"
 
 
-def _result(project: Project, result: Result, view: TaskView, offline: bool, kinds: list[str]) -> str:
+def _result(project: Project, result: Result, view: TaskView, offline: bool, kinds: list[str]) -> tuple[str, str]:
+    """What comes between its names and its times, and what comes after them."""
     active = project.active.get(result.name)
     shared = _shared(
         platform=result.platform,
@@ -103,14 +128,15 @@ def _result(project: Project, result: Result, view: TaskView, offline: bool, kin
         exit_status=result.exit_status,
         state=result.state,
     )
+    flags = "".join(_flags(project, result, view, offline))
+    return shared, f"{flags}{_active_task(result, active, view) if active else ''}{_resources(view, kinds)}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _times(deadline: float, received: float, remaining_s: float) -> str:
     return (
-        f"<result>\n<name>{fitted(result.name)}</name>\n<wu_name>{fitted(result.wu_name)}</wu_name>\n{shared}"
-        f"<report_deadline>{result.report_deadline:f}</report_deadline>\n"
-        f"<received_time>{result.received_time:f}</received_time>\n"
-        f"<estimated_cpu_time_remaining>{view.remaining_s:f}</estimated_cpu_time_remaining>\n"
-        f"{''.join(_flags(project, result, view, offline))}"
-        f"{_active_task(result, active, view) if active else ''}"
-        f"{_resources(view, kinds)}</result>\n"
+        f"<report_deadline>{deadline:f}</report_deadline>\n<received_time>{received:f}</received_time>\n"
+        f"<estimated_cpu_time_remaining>{remaining_s:f}</estimated_cpu_time_remaining>\n"
     )
 
 

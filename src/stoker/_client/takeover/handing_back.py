@@ -1,5 +1,6 @@
 """Writes the state file from which the stock client carries on."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from stoker._abi.markup import block, leaf, leaves
 from stoker._client.context import Context
 from stoker._client.host import HostFacts
-from stoker._client.state import Handover, Project
+from stoker._client.state import Handover, Project, State
 from stoker._client.takeover import copies
 from stoker._client.takeover.projects import project_markup
 from stoker._client.talk.web_prefs import read_web_prefs
@@ -16,6 +17,7 @@ from stoker._client.work.files import is_left_out
 from stoker._client.work.versions import key_for
 from stoker._model.errors import StateError
 from stoker._settings.records import Proxy
+from stoker._store.database import DamagedError
 from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.records import CLIENT_VERSION, App, Result, ResultState
@@ -29,7 +31,7 @@ def write_state(context: Context, host: HostFacts) -> None:
     data = block("client_state", _parts(context, host)).encode()
     # Whichever file a crash leaves behind must not be taken for the stock client's work.
     state.save(Handover(digests=(*state.handover.digests, copies.digest(data))))
-    state.commit()
+    _commit(state)
     try:
         write_whole(path, data, 0o644 if state.proxy == Proxy() else 0o600)
         for name in (copies.NEXT, copies.PREVIOUS):
@@ -37,7 +39,12 @@ def write_state(context: Context, host: HostFacts) -> None:
     except OSError as error:
         raise StateError(f"Cannot write {path}: {error.strerror}. Do not start the stock client here.") from None
     state.save(Handover(digests=state.handover.digests[-1:], handed_back=True))
-    state.commit()
+    _commit(state)
+
+
+def _commit(state: State) -> None:
+    with contextlib.suppress(DamagedError):  # the file is then all that holds our records, so it must be written
+        state.commit()
 
 
 def _parts(context: Context, host: HostFacts) -> Iterator[str]:

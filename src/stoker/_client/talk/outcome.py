@@ -17,5 +17,6 @@ class Outcome(Struct, kw_only=True):
     prefs_changed: bool = False  # the global ones, the project's, or the venue
     delay_s: float = 0.0
     call_back_s: float | None = None
+    clock_lead_s: float = 0.0  # how far our clock is ahead of the project's
     too_recent: bool = False
     said: str = ""  # its messages to the user, for `stoker why`

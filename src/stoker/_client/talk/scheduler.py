@@ -209,6 +209,7 @@ class Scheduler:
             prefs_changed=prefs_changed,
             delay_s=reply.request_delay,
             call_back_s=reply.next_rpc_delay or None,
+            clock_lead_s=answered.clock_lead_s,
             too_recent=reply.too_recent,
         )
 

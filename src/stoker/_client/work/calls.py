@@ -1,12 +1,12 @@
 """Calls a project when the core says so, and acts on the reply."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
 from stoker._client.context import Context
 from stoker._client.state import Project
 from stoker._client.talk import Outcome, Scheduler
+from stoker._client.work.jumps import Jumps
 from stoker._client.work.results import Results
 from stoker._model.commands import ContactProject
 from stoker._model.events import ReplyReceived
@@ -24,7 +24,8 @@ class Calls:
         replied: Callable[[Project, Outcome], None],
     ) -> None:
         self.under_way: dict[Project, asyncio.Task[None]] = {}
-        self.delayed_until: dict[str, float] = {}  # by each project's own word
+        self.delayed_until: dict[str, float] = {}  # by each project's own word, in the core's time
+        self.jumps = Jumps(context)
         self._answers: set[bool] = set()
         self._context = context
         self._inbox = inbox
@@ -49,14 +50,20 @@ class Calls:
         results = self._results
         outcome = await self._scheduler.call(project, command.errand, command.asks, results.shaper.offered(project))
         del self.under_way[project]
-        self.delayed_until[project.key] = time.time() + outcome.delay_s
+        self.delayed_until[project.key] = self._context.clock() + outcome.delay_s
         self._answers.add(outcome.answered)
         acknowledged = tuple(results.roll.id(project, result) for result in outcome.acknowledged)
         if not outcome.problem:
             self._apply(project, outcome)
         self._inbox.post(
             ReplyReceived(
-                project.key, outcome.problem, acknowledged, outcome.delay_s, outcome.call_back_s, outcome.too_recent
+                project.key,
+                outcome.problem,
+                acknowledged,
+                outcome.delay_s,
+                outcome.call_back_s,
+                outcome.too_recent,
+                outcome.said,
             )
         )
         self._replied(project, outcome)
@@ -65,7 +72,7 @@ class Calls:
         results = self._results
         for result in outcome.acknowledged:
             results.acknowledge(project, result)
-        results.reshape(project)
+        results.reshape(project, tasks_too=self.jumps.settle(project, outcome))
         results.advance(project, [*outcome.arrived, *_to_run(outcome.changed)])
         unstarted = [
             result

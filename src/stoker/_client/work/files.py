@@ -10,6 +10,7 @@ from stoker._client.net.transfers import Transfers
 from stoker._client.net.web import Web
 from stoker._client.state import Project
 from stoker._client.work import versions
+from stoker._model.errors import StateError
 from stoker._model.events import TransfersChanged
 from stoker._station.inbox import Inbox
 from stoker._wire.names import file_name_problem
@@ -101,9 +102,11 @@ class Files:
             project.drop(file)
         if sent := [f for f in project.files.values() if f.uploaded and f.status == PRESENT and not _is_kept(f)]:
             inputs = {ref.file_name for workunit in project.workunits.values() for ref in workunit.files}
-            for file in (file for file in sent if file.name not in inputs):
-                _delete(project, file)
-                self.reset(project, file)
+            with contextlib.suppress(StateError):
+                self._context.state.commit()  # or after a crash they would be owed, and gone
+                for file in (file for file in sent if file.name not in inputs):
+                    _delete(project, file)
+                    self.reset(project, file)
 
     def forget(self, project: Project) -> None:
         self.transfers.forget(project)

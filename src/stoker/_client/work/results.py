@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from stoker._client.apps import Apps
 from stoker._client.context import Context
@@ -34,10 +34,13 @@ _TO_RUN = (ResultState.NEW, ResultState.DOWNLOADING, ResultState.READY)
 _ABORTS = (Status.ABORTED_BY_CLIENT, Status.ABORTED_BY_PROJECT, Status.ABORTED_BY_USER, Status.NOT_STARTED)
 _MOST_OLD_RESULTS = 2000
 _AFTER_DISK_TROUBLE_S = 10.0
+_GIVE_WAY_S = 0.015  # to the start of the next task, for which a card is waiting
 
 
 class Results:
-    def __init__(self, context: Context, inbox: Inbox, host: HostFacts, web: Web, runner: Runner) -> None:
+    def __init__(
+        self, context: Context, inbox: Inbox, host: HostFacts, web: Web, runner: Runner, concluded: Callable[[], None]
+    ) -> None:
         self.roll = Roll(context.state)
         self.shaper = Shaper(context, host)
         self.files = Files(context, web, inbox, self._moved)
@@ -47,6 +50,7 @@ class Results:
         self.ended = 0
         self._context = context
         self._inbox = inbox
+        self._concluded = concluded
         self.closing: set[TaskId] = set()
         self._shapes: dict[str, tuple[p.Project, list[AppVersion]]] = {}
 
@@ -64,7 +68,8 @@ class Results:
 
     def introduce(self, project: Project) -> None:
         shape = self._shape(project)
-        self._inbox.post(e.ProjectChanged(shape, project.standing, tuple(project.lessons.values())))
+        standing = self._context.clock.for_core(project.standing)
+        self._inbox.post(e.ProjectChanged(shape, standing, tuple(project.lessons.values())))
         self.files.resume(project)
         self.advance(project, list(project.results.values()))
 
@@ -79,7 +84,7 @@ class Results:
             self.advance(project, [result for result in project.results.values() if result.state in _TO_RUN])
 
     def restate(self, project: Project, standing: p.Standing) -> None:
-        project.save(standing)
+        project.save(self._context.clock.by_calendar(standing))
         self._inbox.post(e.ProjectChanged(self._shapes[project.key][0], standing))
 
     def advance(self, project: Project, results: Iterable[Result]) -> None:
@@ -96,7 +101,8 @@ class Results:
                 self.end(project, result, result.exit_status, "it had been given up when the client last stopped")
             elif self._prepare(project, result):
                 tasks.append(self.shaper.task(task, project, result))
-        self._inbox.post(e.TasksArrived(tuple(tasks)))
+        if tasks:
+            self._inbox.post(e.TasksArrived(tuple(tasks)))
 
     def start(self, command: StartTask, place: str) -> None:
         found = self.roll.find(command.task)
@@ -219,7 +225,8 @@ class Results:
             or config.report_results_immediately
             or bool(workunit and versions.app_rule(config, workunit.app_name).report_results_immediately)
         )
-        self._inbox.post(e.ReportReady(project.key, self.roll.id(project, result), result.report_deadline, urgent))
+        deadline = result.report_deadline - self._context.clock.skew_s
+        self._inbox.post(e.ReportReady(project.key, self.roll.id(project, result), deadline, urgent))
 
     def _moved(self, project: Project, file: File, waiting: list[Result]) -> None:
         for result in waiting:
@@ -234,12 +241,13 @@ class Results:
     async def _conclude(self, task: TaskId, project: Project, result: Result, status: int, message: str | None) -> None:
         slot = active.slot if (active := project.active.get(result.name)) else None
         settled = False
+        await asyncio.sleep(_GIVE_WAY_S)
         while self.roll.find(task):  # unless the project is reset or detached meanwhile
             try:
                 if not settled:
                     await self.apps.conclude(project, result, status, message)
                     settled = bool(self.roll.find(task)) and self._settle(project, result, status, message)
-                self._context.state.commit()  # only now may the slot go, with its finish file
+                await self._committed()  # only now may the slot go, with its finish file
             except (OSError, StateError) as error:
                 self._context.log.alert(f"Cannot record the end of a task, and will try again: {error}", topic="end")
                 await asyncio.sleep(_AFTER_DISK_TROUBLE_S)
@@ -251,6 +259,14 @@ class Results:
         self.closing.discard(task)
         self.ended += 1
         self.advance(project, [result] if self.roll.find(task) else [])
+        self._concluded()
+
+    async def _committed(self) -> None:
+        """On a busy machine, the commit with which another task starts serves for this one too."""
+        state, before = self._context.state, self._context.state.commits
+        await asyncio.sleep(_GIVE_WAY_S)
+        if state.commits == before:
+            state.commit()
 
     def _settle(self, project: Project, result: Result, status: int, message: str | None) -> bool:
         facts, say = project.facts, self._context.log.say

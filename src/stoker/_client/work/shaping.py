@@ -74,7 +74,7 @@ class Shaper:
         assignment = Assignment(
             project=project.key,
             app=app.name,
-            deadline=result.report_deadline,
+            deadline=result.report_deadline - self._context.clock.skew_s,
             flop_estimate=workunit.rsc_fpops_est,
             flop_bound=workunit.rsc_fpops_bound,
             flops=version.flops,
