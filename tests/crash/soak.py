@@ -54,7 +54,7 @@ class Soak:
         self.server, self.volunteers, self.jobs = server, volunteers, jobs
         self.random = random.Random(seed)
         self.kills, self.card_changes = Counter(), 0
-        self.memory = []  # over the quiet stretch: the jobs that are done, and each process's resident bytes
+        self.memory = []  # over the quiet stretch: each process's resident bytes
         self._uninformed = set()  # of the server's return
 
     def run(self, kills):
@@ -71,15 +71,24 @@ class Soak:
                 points.pop()
                 self._kill_one()
                 self._change_cards(for_good=not points)
-            elif done > max(before, TROUBLED_PART * self.jobs) and not points:
-                self.memory.append(
-                    (done, [psutil.Process(life.process.pid).memory_info().rss for life in self._lives()])
-                )
+            elif done > before and not points and (self.memory or self._all_are_at_work(done)):
+                self.memory.append([each.memory_info().rss for each in self._processes()])
             self._inform()
         assert not points, "the batch was over before the last kill"
 
     def _lives(self):
         return [self.server.lives[-1], *(volunteer.clients[-1] for volunteer in self.volunteers)]
+
+    def _processes(self):
+        return [psutil.Process(life.process.pid) for life in self._lives()]
+
+    def _all_are_at_work(self, done):
+        """One that is still starting has not yet come to its size."""
+        if done < TROUBLED_PART * self.jobs:
+            return False
+        logs = [volunteer.probe.path for volunteer in self.volunteers]
+        ends = [log.stat().st_mtime if log.exists() else 0 for log in logs]
+        return not self._uninformed and min(ends) > max(each.create_time() for each in self._processes()) + 2
 
     def _kill_one(self):
         victim = self.random.randrange(1 + CLIENTS)
@@ -137,7 +146,7 @@ class Soak:
         parts = self.memory[quarter : 2 * quarter] or self.memory, self.memory[-quarter:]
         names = ["server", *(f"client {n}" for n in range(1, CLIENTS + 1))] if self.memory else []
         return {
-            name: [round(statistics.median(sizes[index] for _, sizes in part) / 2**20, 1) for part in parts]
+            name: [round(statistics.median(sizes[index] for sizes in part) / 2**20, 1) for part in parts]
             for index, name in enumerate(names)
         }
 
@@ -197,6 +206,7 @@ def main():
     print(f"Working in {folder}, which is kept if the soak fails.", flush=True)
     figures = soak(folder, build(folder / "double", basic=False), build_probe(folder / "app"), **vars(options))
     print(json.dumps(figures))
+    assert figures["memory_mib"], "the quiet stretch was too short to judge memory"
     for name, (earlier, later) in figures["memory_mib"].items():
         assert later <= earlier * (1 + MOST_GROWTH), f"the memory of the {name} is not level"
     shutil.rmtree(folder)

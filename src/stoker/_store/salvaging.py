@@ -84,7 +84,7 @@ def _rows(source: sqlite3.Connection, select: str) -> Iterator[Row | None]:
     def first_after(number: int) -> Row | None:
         """Empty at the end."""
         try:
-            row: Row = source.execute(f"{select} > ? ORDER BY rowid LIMIT 1", (number,)).fetchone() or ()
+            row: Row = source.execute(f"{select} >= ? ORDER BY rowid LIMIT 1", (number + 1,)).fetchone() or ()
         except _UNREADABLE:
             return None
         return None if row and row[0] <= number else row
