@@ -132,6 +132,12 @@ def test_a_party_that_keeps_guessing_waits_and_is_never_locked_out(rig, monkeypa
     assert proves(OTHER_HOST, "right")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_list_of_hosts_is_read_however_it_was_saved(rig, encoding):
+    (rig.root / "remote_hosts.cfg").write_bytes(f"{OTHER_HOST}\r\n".encode(encoding))
+    assert rig.run(guarding.Access(rig.context).admits_remote(OTHER_HOST))
+
+
 def test_a_listed_host_may_connect_but_gets_nothing_without_login(volunteer):
     volunteer.write("gui_rpc_auth.cfg", " open sesame \nsecond line\n")
     volunteer.write("remote_hosts.cfg", f"# 127.0.0.3\n\n{OTHER_HOST}\n")

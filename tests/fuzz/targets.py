@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from stoker import _settings
+from stoker import _check, _settings
 from stoker._abi import channels, markup
 from stoker._abi.markup import MarkupError, decode
 from stoker._batch import batch_file, command_list, plan_classes_xml, quantities, sweep, table
@@ -222,6 +222,18 @@ def amounts(data):
 )
 def plan_classes(data):
     plan_classes_xml.read_spec(saved("plan_class_spec.xml", data))
+
+
+@target(
+    (),
+    *TARGETS["settings_files"].seeds,
+    *TARGETS["plan_classes"].seeds,
+    "<input_template><file_info><number>0</number></file_info><workunit><file_ref><file_number>0</file_number>"
+    "<open_name>in</open_name></file_ref><min_quorum>2</min_quorum></workunit></input_template>",
+    captured("42-edited-bad-platform.reply"),
+)
+def check(data):
+    _check.check_path(saved("any.xml", data))
 
 
 @target((), b"stoker files 1\n2 3\na/bxy0 1\ncend\n", Order("a", {"b": "c"}, None).word())

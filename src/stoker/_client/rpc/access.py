@@ -15,9 +15,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from stoker._abi.markup import decode, leaves
+from stoker._abi.markup import leaves
 from stoker._client.context import Context
 from stoker._client.rpc.saving import save
+from stoker._input.text import decode
 from stoker._model.allowance import Allowance, origin
 from stoker._model.errors import StateError
 
@@ -111,13 +112,16 @@ class Access:
 
     def _listed_names(self) -> list[str]:
         try:
-            lines = decode((self._context.folder.root / _HOSTS_FILE).read_bytes()).splitlines()
+            text = decode((self._context.folder.root / _HOSTS_FILE).read_bytes())
         except FileNotFoundError:
             return []
         except OSError as error:
             self._context.log.alert(f"Cannot read {_HOSTS_FILE}: {error.strerror}. No host in it may connect.")
             return []
-        return [name for name in map(str.strip, lines) if name and name[0] not in "#;"]
+        if text is None:
+            self._context.log.alert(f"{_HOSTS_FILE} is not text, so no host in it may connect. Save it in UTF-8.")
+            return []
+        return [name for name in map(str.strip, text.splitlines()) if name and name[0] not in "#;"]
 
     async def _addresses(self) -> frozenset[str]:
         """Looked up again now and then, since a listed name may move."""
