@@ -22,8 +22,12 @@ Test = Callable[[Project, Result], bool]
 def find(state: State, id: str) -> tuple[Project, Result]:
     key, _, name = id.partition("/")
     if (project := state.projects.get(key)) is None or name not in project.results:
-        raise InputError(f"The client no longer has the task {name or id}. It has been reported, or dropped.")
+        raise gone(id)
     return project, project.results[name]
+
+
+def gone(id: str) -> InputError:
+    return InputError(f"The client no longer has the task {id.rpartition('/')[2]}. It has been reported, or dropped.")
 
 
 def row(project: Project, result: Result, running: bool, at_risk: bool) -> sights.Job:

@@ -10,6 +10,7 @@ from stoker._model.errors import InputError
 from stoker._station import sights
 from stoker._station.requests import AskJob, AskJobs, AskLog, AskOverview, AskTimeline, Give, ask
 from stoker._store import Layout
+from stoker._system.files import is_locked
 from stoker._wire.records import Result
 
 
@@ -37,6 +38,8 @@ class ClientSource:
     def job(self, id: str, attempt: int | None) -> sights.JobDetail:
         if live := ask(self._layout, AskJob(id), sights.JobDetail):
             return live
+        if is_locked(self._layout.lock):
+            raise records.gone(id)
         with stored(self._layout.root) as state:
             project, result = records.find(state, id)
             return records.detail(DataDir(self._layout.root), project, result, _row(project, result))
