@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import random
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from stoker._model.batch import JobState
 from stoker._model.plans import PlanClass
 from stoker._server import presence
 from stoker._server.board import health
@@ -124,6 +126,19 @@ def test_progress_pace_and_throughput(watch, site):
         steps = fresh.page("overview", span=span)["throughput"]["steps"]
         assert [sum(part) for part in zip(*steps, strict=True)] == [4, 1]
     assert not any(map(any, data["throughput"]["steps"][-4:]))
+
+
+def test_counts_are_exact_whatever_order_jobs_end_in_and_whichever_are_left_out(watch, site):
+    project, chance = watch(site), random.Random(6)
+    for _ in range(15):
+        batch = publish(site, chance.sample(range(30), chance.randint(1, 20))).batch
+        states = [(chance.choice(list(JobState)), chance.randint(1, 30)) for _ in range(chance.randrange(8))]
+        project.write(lambda db, rows: db.executemany("UPDATE job SET state = ? WHERE id = ?", rows), states)
+        project.order("retry", "study", 0)  # of no job, but then no earlier answer is kept
+        assert (
+            project.page("batch", id=batch)["batch"]["jobs"]
+            == json.loads(project.ask("api/v1/batches/study").body)["jobs"]
+        )
 
 
 def test_failures_are_grouped_by_status_and_then_by_the_last_telling_line(watch, site):

@@ -160,6 +160,22 @@ def test_a_host_says_why_it_gets_no_work_and_a_stopped_server_is_noticed(browser
     expect(page.get_by_role("alert")).to_contain_text("No contact")
 
 
+def test_the_pages_work_under_the_path_of_a_public_url(browser, stoker, sqlite_site):
+    project = Watched.start(stoker, sqlite_site, "--url", "https://example.org/search/", "--no-url-check")
+    batch = publish(sqlite_site).batch
+    project.host().do()
+    project.settle(batch, done=1)
+    page, paths = browser.open(f"{project.url}search/"), set()
+    page.on("request", lambda request: paths.add(request.url.removeprefix(project.url).partition("/")[0]))
+    follow(page, "Dashboard")
+    page.get_by_label("Token").fill(project.token)
+    page.keyboard.press("Enter")
+    follow(page, "study")
+    with page.expect_download() as whole:
+        page.get_by_role("button", name="Download outputs").click()
+    assert tarfile.is_tarfile(whole.value.path()) and paths == {"search"}
+
+
 def test_a_volunteer_joins_on_a_phone_without_javascript(browser, project):
     publish(project.site)
     page = browser.open(project.url, java_script_enabled=False, **PHONE)

@@ -51,7 +51,7 @@ async def keep_mark(store: "Store") -> None:
 
     def refresh(db: Database) -> None:
         db.lock("servers")
-        db.execute(f"DELETE {_MARKS} AND value < ?", (_stamp(-_FRESH_S),))
+        db.execute(f"DELETE {_MARKS} AND value NOT BETWEEN ? AND ?", _fresh())
         if stopping:  # read under the lock, since an earlier write may be running in another thread
             db.execute("DELETE FROM setting WHERE name = ?", (mark,))
         else:
@@ -69,7 +69,7 @@ async def keep_mark(store: "Store") -> None:
 
 
 def is_served(layout: Layout, db: Database) -> bool:
-    marked = db.execute(f"SELECT 1 {_MARKS} AND value >= ?", (_stamp(-_FRESH_S),)).fetchone()
+    marked = db.execute(f"SELECT 1 {_MARKS} AND value BETWEEN ? AND ?", _fresh()).fetchone()
     return marked is not None or is_locked(layout.server_lock)
 
 
@@ -93,6 +93,11 @@ def dashboard_link(layout: Layout) -> str | None:
         return None
     with Site.open(layout).connect() as db:
         return link if is_served(layout, db) else None
+
+
+def _fresh() -> tuple[str, str]:
+    """A mark from the future was left before the clock was set back."""
+    return _stamp(-_FRESH_S), _stamp(_FRESH_S)
 
 
 def _stamp(offset_s: float = 0) -> str:

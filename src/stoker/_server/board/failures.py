@@ -18,13 +18,14 @@ _TAIL, _LONGEST_LINE, _LONGEST_EXAMPLE = 600, 200, 4000
 _NUMBERS = re.compile(r"(?<!status )(?<!status -)\b(?:0x[0-9a-f]+|\d+(?:\.\d+)*)")
 _UNTELLING = re.compile(r"\s*$|stoker: the command ended with|--- .* ---$|.*called boinc_finish|Exiting\.\.\.")
 _LATEST = f"""
-    SELECT attempt.id, job.id, job.name, batch.name, host, ended_at, detail, (
-        SELECT substr(text, CAST(CASE WHEN length(text) > {_TAIL} THEN length(text) - {_TAIL} ELSE 1 END AS INT))
-        FROM stderr WHERE task = attempt.id
-    ) FROM attempt JOIN job ON job.id = job JOIN batch ON batch.id = batch WHERE attempt.id IN (
-        SELECT id FROM attempt WHERE release IN (SELECT id FROM release {{}}) AND outcome IN ('failed', 'excused')
+    SELECT id, job, host, ended_at, detail, (
+        SELECT substr(text, CASE WHEN length(text) > {_TAIL} THEN length(text) - {_TAIL} ELSE 1 END)
+        FROM stderr WHERE task = latest.id
+    ) FROM (
+        SELECT id, job, host, ended_at, detail FROM attempt
+        WHERE release IN (SELECT id FROM release {{}}) AND outcome IN ('failed', 'excused')
         ORDER BY ended_at DESC LIMIT {_MOST_TASKS}
-    ) ORDER BY ended_at DESC, attempt.id DESC
+    ) AS latest ORDER BY ended_at DESC, id DESC
 """
 _VERDICTS = f"""
     SELECT verdict, count(*), min(id) FROM (
@@ -37,8 +38,6 @@ _VERDICTS = f"""
 class _Failure(NamedTuple):
     task: int
     job: int
-    job_name: str
-    batch_name: str
     host: int
     at: float
     words: str
@@ -84,7 +83,7 @@ class Failures(Struct, frozen=True):
 def failures(db: Database, batch: int | None) -> Failures:
     which = () if batch is None else (batch,)
     rows = db.execute(_LATEST.format("WHERE batch = ?" if which else ""), which)
-    latest = [_Failure._make((*row[:6], row[6] or "the cause is not known", _last_line(row[7] or ""))) for row in rows]
+    latest = [_Failure._make((*row[:4], row[4] or "the cause is not known", _last_line(row[5] or ""))) for row in rows]
     causes = [_cause(db, group) for group in _grouped(latest, lambda each: each.words)[:_MOST_CAUSES]]
     verdicts = [Verdict(*row) for row in db.execute(_VERDICTS.format("WHERE id = ?" if which else ""), which)]
     is_cut = len(latest) == _MOST_TASKS or sum(each.jobs for each in verdicts) == _MOST_JOBS
@@ -107,7 +106,9 @@ def _cause(db: Database, group: list[_Failure]) -> Cause:
 
 def _ending(db: Database, example: _Failure, tasks: int) -> Ending:
     stderr = (served.task_stderr(db, example.task) or "")[-_LONGEST_EXAMPLE:]
-    return Ending(example.line, tasks, example.job, example.job_name, example.batch_name, example.host, stderr)
+    query = "SELECT job.name, batch.name FROM job JOIN batch ON batch.id = batch WHERE job.id = ?"
+    job_name, batch_name = db.execute(query, (example.job,)).fetchone()
+    return Ending(example.line, tasks, example.job, job_name, batch_name, example.host, stderr)
 
 
 def _last_line(tail: str) -> str:

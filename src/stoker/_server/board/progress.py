@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from stoker._model.batch import JobState
 from stoker._server.board.reader import Reader
 from stoker._server.desk import reports
 from stoker._server.desk.records import NotFoundError
@@ -26,12 +27,14 @@ _HEADS = (
     f" served_spec = spec, {_UNFINISHED.format('waiting')} OR {_UNFINISHED.format('running')}"
     " FROM batch ORDER BY submitted_at DESC, id DESC"
 )
+_LAST = "SELECT max(number) FROM job WHERE batch = ? AND state = ?"
+_COUNT = "SELECT count(*) FROM job WHERE batch = ? AND state = ? AND number <= ?"
 _RECENT = """
-    SELECT ended_at, started_at, job, state FROM (
+    SELECT ended_at, started_at, job, (SELECT state FROM job WHERE id = recent.job) FROM (
         SELECT ended_at, started_at, job FROM attempt
         WHERE release IN (SELECT id FROM release WHERE batch = ?) AND ended_at > ? AND outcome <> 'stopped'
         ORDER BY ended_at DESC LIMIT ?
-    ) AS recent JOIN job ON job.id = job
+    ) AS recent
 """
 
 
@@ -85,7 +88,10 @@ def _under_way(db: Database, layout: Layout) -> dict[int, Progress]:
 
 
 def _progress(db: Database, layout: Layout, batch: Head) -> Progress:
-    now, jobs = time.time(), reports.status(db, layout, batch.name).jobs
+    now, jobs = (
+        time.time(),
+        reports.status(db, layout, batch.name).jobs if batch.version is None else _counts(db, batch.id),
+    )
     facts = batch.id, batch.name, batch.submitted_at, batch.priority, batch.version, jobs
     if not (left := jobs.waiting + jobs.running):
         return Progress(*facts)
@@ -94,6 +100,19 @@ def _progress(db: Database, layout: Layout, batch: Head) -> Progress:
     rate = _pace(db, now, batch.id, _SPANS_S if jobs.running else _SPANS_S[:1])
     why = [] if jobs.running else why_not_taken(db, batch.id)
     return Progress(*facts, rate, rate and now + left / rate, why, advise_job(why))
+
+
+def _counts(db: Database, batch: int) -> Counts:
+    """Jobs are numbered from 1 with no gap, and sent in order. So the done ones need no counting, nor do those after
+    the last that was sent, and this reads only the running, the failed, and those that wait again.
+    """
+    last = {state: db.execute(_LAST, (batch, state)).fetchone()[0] or 0 for state in JobState}
+    total, sent = max(last.values()), max(number for state, number in last.items() if state is not JobState.WAITING)
+    waiting, running, failed = (
+        db.execute(_COUNT, (batch, state, sent)).fetchone()[0] for state in ("waiting", "running", "failed")
+    )
+    done = sent - waiting - running - failed
+    return Counts(total=total, waiting=waiting + total - sent, running=running, done=done, failed=failed)
 
 
 def _pace(db: Database, now: float, batch: int, spans_s: tuple[float, ...]) -> float | None:

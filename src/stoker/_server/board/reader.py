@@ -1,8 +1,8 @@
 """Reads for the dashboard, which must never crowd out the scheduler, however many people watch.
 
-Those who ask the same share one answer. An answer is kept for fifty times as long as it took, so each view takes at
-most 2% of a core, and a view of a great many rows is just refreshed less often. Only two of the store's threads
-are ever taken.
+Those who ask the same share one answer. An answer is kept for fifty times as long as it took, so each view takes
+about 2% of a core at most, and a view of a great many rows is just refreshed less often. The quicker of its last two
+times counts, or one stall would freeze a page. Only two of the store's threads are ever taken.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _REST = 50
 _LEAST_S = 1.0
+_PRESUMED_S = 0.1  # the time before the first
 _SWEEP_S = 60.0
 _AT_ONCE = 2
 
@@ -23,6 +24,7 @@ _AT_ONCE = 2
 class _Kept(NamedTuple):
     value: Any
     until: float
+    took_s: float
 
 
 class Reader:
@@ -49,12 +51,14 @@ class Reader:
         self._kept, self._under_way = {}, {}
 
     async def _renew(self, key: Hashable, work: Callable[[Database], T], least_s: float) -> T:
+        kept, under_way = self._kept, self._under_way  # an answer that `forget` overtakes is not kept
+        before_s = kept[key].took_s if key in kept else _PRESUMED_S
+
         def timed(db: Database) -> _Kept:
             began = time.monotonic()
             value, ended = work(db), time.monotonic()
-            return _Kept(value, ended + max(least_s, (ended - began) * _REST))
+            return _Kept(value, ended + max(least_s, _REST * min(ended - began, before_s)), ended - began)
 
-        kept, under_way = self._kept, self._under_way  # an answer that `forget` overtakes is not kept
         try:
             async with self._turns:
                 answer = await self._store.read(timed)
@@ -63,6 +67,6 @@ class Reader:
         kept[key] = answer
         if (now := time.monotonic()) > self._swept_at + _SWEEP_S:
             self._swept_at = now
-            for stale in [each for each, (_, until) in kept.items() if until < now]:
+            for stale in [each for each, old in kept.items() if old.until < now - _SWEEP_S]:
                 del kept[stale]
         return cast(T, answer.value)

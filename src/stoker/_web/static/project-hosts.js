@@ -10,7 +10,8 @@ import { badge, choices, panel, search, stats, table } from "./widgets.js";
 const TONES = { working: "good", idle: "warn", silent: "muted" };
 const dotted = (version) => version?.join(".");
 const nameOf = (host) => host.name || `host ${host.id}`;
-const cards = (gpu) => `${gpu.count ?? 1} × ${gpu.model ?? gpu.kind}${gpu.vram_bytes ? ` (${size(gpu.vram_bytes)})` : ""}`;
+const modelOf = (gpu) => `${gpu.count ?? 1} × ${gpu.model ?? gpu.kind}`;
+const cards = (gpu) => [modelOf(gpu), gpu.vram_bytes > 0 && [" ", h("span.muted.whole", `(${size(gpu.vram_bytes)})`)]];
 
 export function hostsPage({ page, census, fleet, now }, { state, text }) {
   const all = census.working + census.idle + census.silent;
@@ -84,7 +85,7 @@ function about(host, now) {
 
 function cardTable(gpus) {
   const columns = [
-    { label: "Model", class: "name", cell: (gpu) => `${gpu.count ?? 1} × ${gpu.model ?? gpu.kind}` },
+    { label: "Model", class: "name", cell: modelOf },
     { label: "Memory", class: "num", cell: (gpu) => size(gpu.vram_bytes) },
     { label: "Capability", class: "num", cell: (gpu) => dotted(gpu.capability) ?? "–" },
     { label: "Driver", class: "num", cell: (gpu) => dotted(gpu.driver) ?? "–" },
