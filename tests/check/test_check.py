@@ -260,6 +260,16 @@ def test_a_clients_directory(stoker):
     assert before == {path: path.stat().st_mtime_ns for path in stoker.folder.rglob("*")}
 
 
+def test_a_projects_folder(stoker):
+    stoker.write("p/sweep.toml", ECHO)
+    stoker.write("p/other-tool.toml", '[build]\ncommand = "make"')
+    stoker.write("p/out.xml", OUTPUT)
+    stoker.write("p/templates/sieve_in", INPUT)
+    stoker.write("p/data.csv", "1,2\n3")
+    report = stoker.json("check", "p")
+    assert [each["kind"] for each in report["files"]] == ["output_template", "batch", "input_template"]
+
+
 def test_exit_status_and_json(stoker):
     good, bad = stoker.write("good.toml", ECHO), stoker.write("bad.toml", f'{ECHO}cpus = "\\u001b[2J\\n"')
     report = stoker.json("check", good, bad, status=1)

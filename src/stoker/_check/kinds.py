@@ -69,7 +69,7 @@ _TELLING_TAGS = {
 # Projects call other files job.xml too.
 NAMES: dict[str, Kind] = {f"{kind}.xml": kind for kind in (*ROOTS.values(), Kind.GLOBAL_PREFS) if kind is not Kind.JOB}
 _PLAN_HEADER = r"(?im)^[ \t]*\[[ \t]*variant\.plan[ \t]*\]"
-_BATCH_LINE = r"(?im)^[ \t]*(\[+[ \t]*(variant|jobs)[ \t]*\]|command[ \t]*=[ \t]+\S|variant[ \t]*=[ \t]*\[)"
+_VARIANT = r"(?im)^[ \t]*(\[\[?[ \t]*vari[ae]nts?[ \t]*\]|variant[ \t]*=[ \t]*\[)"
 
 
 def kind_of(path: Path) -> Kind:
@@ -85,7 +85,7 @@ def kind_of(path: Path) -> Kind:
         if kind := markup_kind(path.name, head):
             return kind
         raise refusal(path, 1, "this is none of the BOINC files that stoker knows. Check the name of its first tag")
-    if re.search(_PLAN_HEADER, head) and not re.search(_BATCH_LINE, head):
+    if re.search(_PLAN_HEADER, head) and not is_batch(head):
         return Kind.PLAN_TABLES
     if suffix == ".toml" or is_batch(head):
         return Kind.BATCH
@@ -105,7 +105,7 @@ def head_of(path: Path) -> str:
 
 
 def is_batch(head: str) -> bool:
-    return re.search(_BATCH_LINE, head) is not None
+    return re.search(_VARIANT, head) is not None
 
 
 def markup_kind(name: str, head: str, *, guess: bool = True) -> Kind | None:
@@ -116,7 +116,8 @@ def markup_kind(name: str, head: str, *, guess: bool = True) -> Kind | None:
         root = closest(top[0], ROOTS)
     if root == "global_preferences" and "override" not in name.lower() and re.search("<(venue|source_project)", head):
         return Kind.GLOBAL_PREFS
-    if root or not guess:
+    is_template = top[:1] == ["file_info"] or {"file_info", "workunit"} <= set(top)
+    if root or not (guess or is_template):
         return ROOTS.get(root or "")
     tags = set(re.findall(r"<(\w+)", head.lower()))
     return next((kind for tag, kind in _TELLING_TAGS.items() if tag in tags), None)
