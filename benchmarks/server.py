@@ -147,7 +147,7 @@ def calls(stock: Stock | None) -> Iterator[Row]:
         work, target = f"A scheduler call that reports {k} and gets {k}", f"1/{SHARE[k]} of its CPU"
         yield Row(work, "CPU ms", ours[k], peer, theirs, not stock, target, ours[k] <= theirs / SHARE[k])
     with project(BACKLOG) as made, made.served(STOKER) as (url, pid):
-        done = whole(Generator([url], made.key, ONE._replace(rounds=1)).run([pid], made.wait_for_validation))
+        done = whole(Generator([url], made.key, ONE._replace(rounds=2)).run([pid], made.wait_for_validation))
     work = "Validating a result and storing its outputs"
     yield Row(work, "CPU ms", done.cpu_ms - ours[1], "Tuned stock server", RECORDED_VALIDATION_MS, recorded=True)
 

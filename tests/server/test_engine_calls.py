@@ -404,7 +404,7 @@ def test_whatever_stands_in_a_field_the_reply_is_one_that_a_client_reads(server)
 
 
 def test_a_database_that_is_down_gives_project_is_down_and_no_other_field(plain, monkeypatch):
-    async def down(work):
+    async def down(work, **_):
         raise StateError("Cannot reach the database.")
 
     host = plain.host()

@@ -461,11 +461,11 @@ def test_a_round_that_dies_at_any_commit_is_taken_over_and_accepts_once(server, 
     server.engine.accepted.append(lambda _, job: heard.append(job))
     host, died = server.host(), []
 
-    async def dying(work):
+    async def dying(work, **options):
         if "Round" in work.__qualname__ and next(commits) == len(died) + 1:
             died.append(work)
             raise StateError("killed")
-        return await write(work)
+        return await write(work, **options)
 
     for number in range(1, 5):
         server.stop_keeping()

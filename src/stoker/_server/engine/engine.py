@@ -49,7 +49,9 @@ class Engine:
             return self._refusal(f"Error in request message: {error.problem}", _ERROR_DELAY_S)
         try:
             shared = await self._share()
-            call = await self._store.write(lambda db: Call(db, self._clock(), shared, request, work).serve(address))
+            call = await self._store.write(
+                lambda db: Call(db, self._clock(), shared, request, work).serve(address), is_small=True
+            )
         except StateError as error:
             log.error("Cannot serve a scheduler call: %s", error)
             self.calls["down"] += 1
@@ -66,7 +68,7 @@ class Engine:
 
     async def uploaded(self, slot: UploadSlot, blob: Blob) -> Refusal | None:
         """Call it after `Blobs.finish`, and answer the host only then. Raises StateError."""
-        return await self._store.write(lambda db: take_upload(db, slot, blob))
+        return await self._store.write(lambda db: take_upload(db, slot, blob), is_small=True)
 
     async def run(self) -> None:
         """Time-outs, validation, hooks and the removal of files, until it is cancelled."""

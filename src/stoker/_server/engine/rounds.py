@@ -6,6 +6,7 @@ the hook is called; and files are let go of.
 """
 
 import asyncio
+import functools
 import logging
 import secrets
 from collections.abc import Callable
@@ -54,14 +55,14 @@ def _most_jobs(edition: Edition) -> int:
 class Round:
     def __init__(self, place: Workplace, batch: int) -> None:
         self._place, self._batch = place, batch
-        self._store, self._clock = place.store, place.clock
+        self._write, self._clock = functools.partial(place.store.write, is_small=True), place.clock
         self._lease = secrets.token_hex(8)
         self._problems: dict[int, str] = {}  # by job: faults of the server's own
         self._lost: dict[int, str] = {}  # by job: why its accepted result can never be put in place
 
     async def run(self, child: Child, patience_s: float) -> bool:
         """Returns whether more may be waiting."""
-        edition, cases, hooks = await self._store.write(self._take)
+        edition, cases, hooks = await self._write(self._take)
         if not cases:
             return False
         scratch = self._place.scratch / self._lease
@@ -69,9 +70,9 @@ class Round:
         renewal = asyncio.create_task(self._renew(list(cases)))
         try:
             found = await self._examine(judge, cases)
-            winners = await self._store.write(lambda db: self._decide(db, edition, cases, found))
+            winners = await self._write(lambda db: self._decide(db, edition, cases, found))
             placed = await self._place_all(judge, edition, cases, winners)
-            done, hooks = await self._store.write(lambda db: self._finish(db, edition, placed, hooks))
+            done, hooks = await self._write(lambda db: self._finish(db, edition, placed, hooks))
             for job in done:
                 for listener in self._place.listeners:
                     listener(self._batch, job)
@@ -100,7 +101,7 @@ class Round:
         while True:
             await asyncio.sleep(LEASE_S / 4)
             try:
-                await self._store.write(lambda db: chores.renew_lease(db, jobs, self._lease, self._clock() + LEASE_S))
+                await self._write(lambda db: chores.renew_lease(db, jobs, self._lease, self._clock() + LEASE_S))
             except StateError as error:
                 log.error("Cannot renew a lease: %s", error)
 
@@ -223,7 +224,7 @@ class Round:
 
         if problem:
             log.warning("Job %s is done, but %s. It will be tried again.", case.job.name, problem)
-        await self._store.write(end)
+        await self._write(end)
 
     def _note(self, job: int, error: Exception) -> None:
         log_mishap("check or keep a result", error)

@@ -139,7 +139,8 @@ class Sending(NamedTuple):
         for job, wanted, tried in picks:
             if its_sheet := self._sheet(edition, grant, job):
                 # A job that has been out before may yet get a late result from a host that is not trusted.
-                quorum = None if wanted else first_quorum(policy, 0 if tried else standing.streak, _LOT.random())
+                streak = 0 if tried else standing.streak
+                quorum = None if wanted else first_quorum(policy, streak, _LOT.random() if streak else 0.0)
                 alike.setdefault((quorum, its_sheet.outputs), []).append((job, its_sheet))
         span, variant = (self.now, self.now + policy.deadline_s), grant.offer.version.variant
         at_once = grant.supply.waiting <= _NEAR_THE_END or not standing.speed.samples
