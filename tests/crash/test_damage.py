@@ -56,6 +56,8 @@ def test_run_names_the_repair_and_goes_on_after_it(stoker, kind):
     aside = layout.root / "before-repair"
     assert (aside / "project.db").read_bytes() == before
     assert len([*layout.root.glob("results/study/*/out"), *aside.glob("results/study/*/out")]) == 2
+    if kind == "page of attempts":
+        assert "its record was lost" in stoker.json("why", 1)["attempts"][0]["detail"]
     summary = stoker.json(*words)
     assert (summary["jobs"]["done"], summary["skipped"]) == (3, repaired.done)
     assert all(stoker.lines(f".stoker/results/study/n={n}/out") == [f"answer to {n}"] for n in (1, 2, 3))

@@ -49,6 +49,7 @@ class Layout:
 
     def check_room(self, *, suspect: bool) -> None:
         """Raises OSError if the disk is full. A quota shows only in a write, so on a suspicion one is tried."""
+        self.check_present()
         disk = os.statvfs(self.root)
         if suspect or disk.f_bavail * disk.f_frsize < _LEAST_ROOM_BYTES:
             probe = self.root / f"{DRAFT}room"

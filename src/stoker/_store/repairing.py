@@ -32,6 +32,15 @@ from stoker._store.sqlite import Sqlite
 from stoker._system.files import remove_tree, sync
 
 _RECORDS: dict[str, tuple[str, type]] = {"batch": ("spec", Batch), "job": ("work", Work), "release": ("body", Release)}
+_UNPROVEN = (
+    "SELECT id, id IN (SELECT job FROM output) FROM job WHERE state = 'done'"
+    " AND id NOT IN (SELECT job FROM attempt WHERE outcome = 'succeeded')"
+)
+_STAND_IN = (
+    "INSERT INTO attempt (job, variant, cards, place, started_at, ended_at, outcome, exit_status, detail)"
+    " VALUES (?1, '', '[]', 'an unknown place', ?2, ?2, 'succeeded', 0, ?3)"
+)
+_LOST = "its record was lost before the database was repaired"
 
 
 class Repaired(Struct, frozen=True):
@@ -99,12 +108,11 @@ def _start_afresh(db: Database, layout: Layout) -> None:
     db.execute("UPDATE batch SET served_spec = NULL")
     db.execute("UPDATE batch SET release = NULL WHERE release NOT IN (SELECT id FROM release)")
     db.execute("UPDATE job SET accepted = NULL WHERE accepted NOT IN (SELECT id FROM attempt)")
-    unproven = db.execute(
-        "SELECT id FROM job WHERE state = 'done' AND id NOT IN (SELECT job FROM output)"
-        " AND id NOT IN (SELECT job FROM attempt WHERE outcome = 'succeeded')"
-    )
-    redone = [(job,) for (job,) in unproven if not layout.outputs(job).is_dir()]
-    db.executemany("UPDATE job SET state = 'waiting' WHERE id = ?", redone)
+    for job, has_blobs in db.execute(_UNPROVEN):
+        if has_blobs or layout.outputs(job).is_dir():
+            db.execute(_STAND_IN, (job, time.time(), _LOST))
+        else:
+            db.execute("UPDATE job SET state = 'waiting' WHERE id = ?", (job,))
     db.execute("UPDATE job SET state = 'waiting', wanted = 0, accepted = NULL WHERE state IN ('waiting', 'running')")
     for (batch,) in db.execute("SELECT id FROM batch"):
         drop_tasks(db, time.time(), batch, "1 = 1", "the project's database was repaired")
@@ -113,7 +121,7 @@ def _start_afresh(db: Database, layout: Layout) -> None:
 
 def _forget_uploads(db: Database, site: Site) -> None:
     """Those of tasks that it does not know would be in the way of the next tasks with the same numbers."""
-    known = {str(task) for (task,) in db.stream("SELECT id FROM attempt")}
+    known = {str(task) for (task,) in db.stream("SELECT id FROM attempt WHERE host IS NOT NULL")}
     for key in list(site.blobs.listing()):
         if key.startswith("up/") and key.split("/")[1] not in known:
             site.blobs.delete(key)
@@ -132,9 +140,9 @@ def _set_aside(db: Database, layout: Layout) -> Path:
             (kept := aside / link.relative_to(layout.root)).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(outputs, kept)
             link.unlink()
-    (last,) = db.execute("SELECT coalesce(max(id), 0) FROM attempt").fetchone()
+    known = {str(each) for (each,) in db.stream("SELECT id FROM attempt WHERE detail IS NOT ?", (_LOST,))}
     for log in list(layout.root.glob("logs/*/*")):
-        if log.stem.isdecimal() and int(log.stem) > last:
+        if log.stem.isdecimal() and log.stem not in known:
             (aside / "logs").mkdir(exist_ok=True)
             shutil.move(log, aside / "logs" / log.name)
     sync(aside)
