@@ -116,7 +116,7 @@ def markup_kind(name: str, head: str, *, guess: bool = True) -> Kind | None:
         root = closest(top[0], ROOTS)
     if root == "global_preferences" and "override" not in name.lower() and re.search("<(venue|source_project)", head):
         return Kind.GLOBAL_PREFS
-    is_template = top[:1] == ["file_info"] or {"file_info", "workunit"} <= set(top)
+    is_template = "file_info" in top or "workunit" in top
     if root or not (guess or is_template):
         return ROOTS.get(root or "")
     tags = set(re.findall(r"<(\w+)", head.lower()))
