@@ -155,8 +155,10 @@ def test_a_paused_card_suspends_its_job_and_the_metrics_say_why_cards_idle(stoke
     visitor.order("pause", "card", driver.uuid(0))
     eventually(lambda: job.status() == psutil.STATUS_STOPPED, "the suspension")
     assert visitor.metrics()["stoker_card_idle_seconds_total", "0", "paused"] > 0
+    assert visitor.get("jobs")["rows"][0]["suspended"]
     visitor.order("resume", "card", driver.uuid(0))
     eventually(lambda: job.status() != psutil.STATUS_STOPPED, "the end of the suspension")
+    assert "suspended" not in visitor.get("jobs")["rows"][0]
     outcomes = [bar["outcome"] for bar in visitor.get("timeline")["lanes"][0]["bars"] if bar["outcome"] != "idle"]
     assert outcomes == ["suspended", "running"]
 

@@ -153,6 +153,7 @@ class ClientAnswers(Answers):
         job.remaining_s = self._station.host.remaining_s(task) or None
         if run := self._running.get(task):
             job.cards = tuple(self._station.numbers[card] for card in run.start.cards)
+            job.suspended = self._station.recorder.is_suspended(task)
             job.cpus = run.start.variant.demand.cpus / WHOLE
             job.elapsed_s, job.fraction = run.app.progress.elapsed_s, run.app.progress.fraction
         return job

@@ -86,6 +86,7 @@ class BatchAnswers(Answers):
         if attempt := self._books.attempts.get(name):
             job.state, job.note = "running", attempt.job.work.line or ""
             job.cards = tuple(self._station.numbers[card] for card in attempt.start.cards)
+            job.suspended = self._station.recorder.is_suspended(name)
             job.cpus = attempt.start.variant.demand.cpus / WHOLE
             job.elapsed_s = time.monotonic() - attempt.started_at
         return job

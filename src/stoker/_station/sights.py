@@ -36,6 +36,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     note: str = ""  # its command line, or its project
     why: Why | None = None
     cards: tuple[int, ...] = ()
+    suspended: bool = False  # its processes are there, but stand still
     cpus: float | None = None
     elapsed_s: float | None = None
     remaining_s: float | None = None

@@ -50,6 +50,9 @@ class Track:
     def is_idle(self) -> bool:
         return self._gap is not None
 
+    def runs(self, task: TaskId) -> bool:
+        return task in self._open
+
     def begin(self, now: float, task: TaskId) -> None:
         self.count(now)
         self._end_gap(now)
@@ -146,6 +149,9 @@ class Recorder:
                 self._end(now, command.task, "suspended")
         if now >= self._ask_at or not (exited and step.commands):
             self.catch_up(now)
+
+    def is_suspended(self, task: TaskId) -> bool:
+        return task in self.placed and not any(track.runs(task) for track in self.tracks.values())
 
     def catch_up(self, now: float) -> None:
         self._ask_at = now + _LEAST_GAP_S

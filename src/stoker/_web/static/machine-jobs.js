@@ -18,7 +18,7 @@ export function jobsPage({ jobs, overview, now }, params) {
   ];
   const columns = [
     { label: capital(noun(overview)), class: "name", cell: (job) => [jobLink(job), job.note && h("div.note", { title: job.note, class: !isClient && "mono" }, job.note)] },
-    { label: "State", class: "bare", cell: (job) => stateBadge(job.state) },
+    { label: "State", class: "bare", cell: jobBadge },
     isClient && { label: "Progress", class: "num", cell: (job) => job.fraction > 0 && percent(job.fraction) },
     { label: "Time", class: "num", cell: (job) => job.elapsed_s > 0 && duration(job.elapsed_s) },
     isClient && { label: "Left", class: "num", cell: (job) => job.remaining_s > 0 && duration(job.remaining_s) },
@@ -29,6 +29,8 @@ export function jobsPage({ jobs, overview, now }, params) {
   const none = `No ${noun(overview)}${params.state || params.search ? " matches" : "s"}.`;
   return panel("Queue", tools, table(columns, jobs.rows, { key: (job) => job.id, none }), pager(jobs));
 }
+
+const jobBadge = (job) => stateBadge(job.suspended ? "suspended" : job.state);
 
 function why({ why, state }, above) {
   const repeated = state === "waiting" && why?.text === above?.why?.text;
@@ -46,7 +48,7 @@ export function jobPage({ job: detail, now }) {
     h(
       "section.panel",
       { key: "job" },
-      h("header", h("h2.name", job.name), stateBadge(job.state), h("div.tools", jobOrders(job))),
+      h("header", h("h2.name", job.name), jobBadge(job), h("div.tools", jobOrders(job))),
       h("div.pad.about", explained(job.why), detail.command && h("pre.command", detail.command)),
     ),
     job.deadline != null &&

@@ -10,6 +10,7 @@ const WINDOWS = [["60", "1 min"], ["600", "10 min"], ["3600", "1 h"], ["21600", 
 const TICKS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400];
 const FAULTS = ["faulty", "probe_failed", "fails_tasks"];
 const LEGEND = [["running", "Running"], ["succeeded", "Succeeded"], ["failed", "Failed"], ["stopped", "Stopped"], ["idle", "Idle"]];
+const LEAST_LABEL_PX = 85;
 let picked = null; // {lane, row, start}
 
 export function timelinePage({ timeline }, params) {
@@ -61,7 +62,7 @@ function track(lane, at, chosen) {
     const place = { left: `${at(bar.start)}%`, width: `${width}%` };
     const style = idle ? place : { ...place, top: `${(100 * (bar.row ?? 0)) / rows}%`, height: `${100 / rows}%` };
     const classes = [bar.outcome, idle && idleTone(bar), bar === chosen && "picked"].filter(Boolean).join(" ");
-    const words = width > 6 && (idle || rows <= 4) && h("span", title(bar));
+    const words = width * Math.min(innerWidth, 1400) > 100 * LEAST_LABEL_PX && (idle || rows <= 4) && h("span", title(bar));
     return h("div.bar", { class: classes, style, title: describe(bar, true), onclick: () => pick(bar) }, words);
   };
   const label = `${lane.name}: the arrow keys step through what ran`;
