@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from stoker._batch.plan_classes_stock import built_in
 from stoker._model.batch import Batch, NewJob, Program, Work
@@ -208,6 +209,30 @@ def test_a_report_is_acknowledged_again_and_stored_once_whatever_its_name(server
     assert stages(server) == ["returned"]
     stderr = served.task_stderr(server.db, 1)
     assert (stderr[:7], stderr[-7:], len(stderr) < 40_000) == ("a <b> &", "the end", True)
+
+
+def test_reports_of_every_kind_in_one_call_each_get_their_own_end(server):
+    publish(server.site, 4)
+    host = server.host(cores=4)
+    good, bad, unsent, twice = host.fetch(4)
+    host.finish(good)
+    host.finish(bad, 7, "it broke")
+    host.reports[unsent.name] = replace(host.reports[good.name], name=unsent.name, outputs=[])
+    host.reports["again"] = replace(host.finish(twice, 9), exit_status=0, state=ResultState.UPLOADED)
+
+    del host.tasks[unsent.name]
+
+    reply = host.call()
+
+    assert [each.name for each in reply.acks] == [good.name, bad.name, unsent.name, twice.name, twice.name]
+    query = "SELECT stage, exit_status, state, failures FROM attempt JOIN job ON job.id = job ORDER BY job"
+    assert server.db.execute(query).fetchall() == [
+        ("returned", 0, "running", 0),
+        ("failed", 7, "waiting", 1),
+        ("failed", 0, "waiting", 1),
+        ("failed", 9, "waiting", 1),
+    ]
+    assert server.engine.tasks == {"sent": 4, "succeeded": 1, "failed": 3}
 
 
 def test_a_report_without_an_exit_status_is_refused_and_changes_nothing(server):
