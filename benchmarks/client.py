@@ -196,7 +196,7 @@ def idle(bench: Bench) -> Iterator[Row]:
         time.sleep(IDLE_S)
         cpu = [100 * (machine.cpu_s() - cpu_s) / IDLE_S for machine, cpu_s in zip(machines, before, strict=True)]
         mb = [machine.memory_mb() for machine in machines]
-        turns = [[_listing_ms(machine) for machine in machines[2:]] for _ in range(7)]
+        turns = [[_listing_ms(machine) for machine in machines[2:]] for _ in range(15)]
     ours, theirs = map(statistics.median, zip(*turns, strict=True))
     queued = f"{QUEUED:,} queued"
     yield _compared(f"`boinccmd --get_tasks`, {queued}", "ms", ours, theirs, "no slower", ours <= theirs)

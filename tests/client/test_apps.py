@@ -709,6 +709,17 @@ async def test_finished_task_survives_a_crash_before_and_after_its_outputs_are_m
 
 
 @scenario
+async def test_a_failure_on_a_card_just_before_a_crash_is_not_yet_the_tasks(host):
+    host.job(host.version(""))
+    host.project.save(active := ActiveTask(result_name="job0", slot=0, cards=("GPU-1",)))
+    host.folder.slot(0).mkdir(parents=True)
+    (host.folder.slot(0) / "boinc_finish_called").write_text("1\n")
+    assert host.apps.recover() == []
+    active.cards = ()
+    assert [ending.status for _, _, ending in host.apps.recover()] == [1]
+
+
+@scenario
 async def test_recovery_takes_the_last_checkpoint_from_the_slot_and_empties_slots_that_no_task_owns(host):
     host.job(host.version(""))
     host.project.save(active := ActiveTask(result_name="job0", slot=1, checkpoint_elapsed_time=3.0))

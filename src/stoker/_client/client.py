@@ -1,6 +1,7 @@
 """The event loop of the client: tells the core what happened, stores its changes, and performs its commands."""
 
 import asyncio
+import itertools
 import time
 
 from msgspec.structs import replace
@@ -24,12 +25,14 @@ from stoker._model.projects import Errand, Standing
 from stoker._runner import Runner
 from stoker._station.inbox import Inbox, wait_for
 from stoker._station.station import Station
+from stoker._system.processes import release_memory
 from stoker._wire.records import ResultState, Status
 from stoker._wording.advice import Reader
 
 TICK_S = 1.0
 MEASURE_DISK_EVERY_S = 120.0
 LAST_REPORTS_S = 60.0
+_TICKS_TO_RELEASE = 30
 _AFTER_KILL_S = 2.0
 _LAST_CHORES_S = 3.0
 _ROUTINE = (e.TaskExited, e.TaskProgressed, e.ReportReady)  # what they change can wait for the next commit, or tick
@@ -56,7 +59,7 @@ class Client:
         self._feeds = Feeds(context, self.web)
         self._errands_due = asyncio.Event()
         self._leave_at: float | None = None
-        self._abandoning = False
+        self._abandoning = self._store_failed = False
 
     async def prepare(self) -> None:
         context = self.context
@@ -141,6 +144,14 @@ class Client:
         for run in self.results.runs.running.values():
             run.app.reread()
 
+    def end_waits(self) -> None:
+        """Those that failures caused. It is no order to call."""
+        self.results.files.transfers.retry_all()
+        for project in self.context.state.projects.values():
+            if (standing := self.station.host.standing(project.key)).failures:
+                not_before = self.calls.delayed_until.get(project.key, 0.0)
+                self.results.restate(project, replace(standing, not_before=not_before))
+
     def reset(self, project: Project) -> None:
         project.save(self.standing(project) if self.steps else project.standing)
         self._discard(project)
@@ -182,9 +193,15 @@ class Client:
     def _commit(self) -> None:
         try:
             self.context.state.commit()
-            self.context.log.settle("store")
         except StateError as error:
+            self._store_failed = True
             self.context.log.alert(f"{error} Changes are kept in memory until it can be written.", topic="store")
+        else:
+            if self._store_failed:
+                self._store_failed = False
+                self.context.log.settle("store")
+                self.context.log.say(f"{self.context.folder.database} can be written again")
+                self.end_waits()
 
     def _concluded(self) -> None:
         if self.leaving or self.context.options.exit_after_finish:
@@ -278,8 +295,10 @@ class Client:
         self.inbox.post(await self.station.check(device))
 
     async def _tick(self) -> None:
-        while True:
+        for count in itertools.count():
             await asyncio.sleep(TICK_S)
+            if count % _TICKS_TO_RELEASE == 0:
+                release_memory()
             self.look()
             self._commit()
             if self.leaving:

@@ -196,7 +196,8 @@ class State(_Holder):
         except DamagedError:
             raise
         except StateError as error:  # without its advice, which is for batches
-            raise StateError(f"Cannot write {self._folder.database}: {error.__cause__ or error}.") from None
+            cause = str(error.__cause__ or error).replace("disk I/O error", "the disk is full, read-only or failing")
+            raise StateError(f"Cannot write {self._folder.database}: {cause}.") from None
         self.commits += 1
 
     def close(self) -> None:

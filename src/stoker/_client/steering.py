@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from stoker._client.client import Client
 from stoker._client.controls import Activities, ModeView, OldResult, ProjectOrder, ResultOrder, TaskView
 from stoker._client.state import Project
@@ -68,11 +66,11 @@ class Steering:
             return self._view(project, result, task)
         if self._viewed_at != self._client.steps:
             self._lanes, self._viewed_at = {}, self._client.steps
-        view = self._lanes.get(lane) or self._view(project, result, task)
         remaining_s, urgent = core.remaining_s(task), core.urgent(task)
-        if remaining_s != view.remaining_s or urgent != view.urgent:
-            view = view._replace(remaining_s=remaining_s, urgent=urgent)
-        self._lanes[lane] = view
+        if (view := self._lanes.get(lane)) is None:
+            view = self._lanes[lane] = self._view(project, result, task)
+        elif remaining_s != view.remaining_s or urgent != view.urgent:
+            view = self._lanes[lane] = view._replace(remaining_s=remaining_s, urgent=urgent)
         return view
 
     def _view(self, project: Project, result: Result, task: TaskId) -> TaskView:
@@ -159,12 +157,7 @@ class Steering:
         self._client.apply_settings()
 
     def network_available(self) -> None:
-        """It ends the waits that failures caused. It is no order to call."""
-        self._results.files.transfers.retry_all()
-        for project in self._context.state.projects.values():
-            if (standing := self._core.standing(project.key)).failures:
-                not_before = self._client.calls.delayed_until.get(project.key, 0.0)
-                self._results.restate(project, replace(standing, not_before=not_before))
+        self._client.end_waits()
 
     def run_benchmarks(self) -> None:
         if not self._client.watcher.conditions.benchmarking:

@@ -37,7 +37,7 @@ class Family:
     def found(self, mark: str, leader: int) -> None:
         self._sessions[leader] = mark
         self._owners.pop(leader, None)
-        self._glanced = None
+        self._resolve(leader)  # or the next refresh would meet a new process of a task, and list /proc twice
 
     def forget(self, mark: str, leader: int) -> None:
         del self._sessions[leader]

@@ -191,7 +191,7 @@ class Runner:
 
     def owners(self, pids: Iterable[int]) -> dict[int, TaskId | None]:
         """The task of each pid, or None for another program's. Pids that we cannot place are left out."""
-        self._family.refresh()
+        self._family.glance()
         owners: dict[int, TaskId | None] = {}
         for pid in pids:
             owner = self._family.owner(pid)

@@ -128,6 +128,14 @@ def take_priority(priority: Priority) -> None:
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
+def release_memory() -> None:
+    """Give the kernel what has been freed, which glibc would keep."""
+    import ctypes
+
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+
+
 def adopt_orphans() -> None:
     """Become the parent of every descendant whose own parent dies, so that none leaves our tree."""
     import ctypes

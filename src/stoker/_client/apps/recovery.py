@@ -28,6 +28,8 @@ def examine(task: Task, listener: Listener) -> Ending | None:
     task.save(active)
     if (status := endings.finish_status(slot)) is None:
         return None
+    if status and active.cards:  # the card may be to blame, which another start will show
+        return None
     with contextlib.suppress(OSError), contextlib.closing(Channels.attach(slot.path)) as channels:
         report = Report.read(channels.receive(Channel.STATUS) or "")
         result.final_cpu_time = max(result.final_cpu_time, report.current_cpu_time)

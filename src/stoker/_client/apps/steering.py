@@ -26,6 +26,7 @@ class Steering:
         self._told_to_suspend = False
         self._queue: list[str] = []
         self._sent_at = 0.0
+        self._broken = False  # the last message could not be written
         self._retry: asyncio.TimerHandle | None = None
         self._grace: asyncio.TimerHandle | None = None
 
@@ -54,6 +55,7 @@ class Steering:
             return
         self._handle.resume()  # in case another program has stopped it
         self.tell(message)
+        grace_s = 0 if self._broken else grace_s
         self._grace = self._grace or asyncio.get_running_loop().call_later(grace_s, self._handle.stop)
 
     def tell(self, message: str) -> None:
@@ -80,9 +82,12 @@ class Steering:
     def _flush(self) -> None:
         if self._retry:
             self._retry.cancel()
-        with contextlib.suppress(OSError):  # the next beat tries again
+        self._broken = False
+        try:
             if self._queue and self._channels.send(Channel.CONTROL, self._queue[0]):
                 del self._queue[0]
                 self._sent_at = time.monotonic()
             if self._queue and not self._deaf():
                 self._retry = asyncio.get_running_loop().call_later(_RETRY_S, self._flush)
+        except OSError:  # the next beat tries again
+            self._broken = True

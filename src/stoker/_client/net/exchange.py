@@ -10,6 +10,7 @@ import email.utils
 import http
 import os
 import ssl
+import sys
 import time
 import urllib.request
 import zlib
@@ -17,7 +18,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, M
 from typing import TYPE_CHECKING
 
 import aiohttp
-import aiohttp_socks
 from yarl import URL
 
 from stoker import __version__
@@ -34,7 +34,6 @@ _MOST_REDIRECTS = 10
 _LEAST_BYTES_PER_S = 10  # over the time that silence may last, as for the stock client
 _KEEP_ALIVE_S = 2.0  # less than servers keep a connection, since a POST is not sent again if it meets a closed one
 _PIECE_BYTES = 1 << 16
-_SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
 
 
 class Response:
@@ -173,6 +172,8 @@ class Connections:
             if socks is None:
                 connector = aiohttp.TCPConnector(ssl=self._tls, keepalive_timeout=_KEEP_ALIVE_S, limit=0)
             else:
+                import aiohttp_socks
+
                 connector = aiohttp_socks.ProxyConnector(
                     socks.host,
                     socks.port,
@@ -225,10 +226,16 @@ def _causes(url: URL, silence_s: float | None) -> Iterator[None]:
     """aiohttp's own texts quote the address, which may hold a password's hash."""
     try:
         yield
-    except _SOCKS_ERRORS as error:
+    except _socks_errors() as error:
         raise WebError(f"the SOCKS proxy failed: {error}") from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, EOFError, ValueError) as error:
         raise WebError(_cause(error, url.host or "", silence_s)) from None
+
+
+def _socks_errors() -> tuple[type[Exception], ...]:
+    """That library is loaded only when a SOCKS proxy is first used."""
+    socks = sys.modules.get("aiohttp_socks")
+    return (socks.ProxyError, socks.ProxyConnectionError, socks.ProxyTimeoutError) if socks else ()
 
 
 def _cause(error: Exception, host: str, silence_s: float | None) -> str:

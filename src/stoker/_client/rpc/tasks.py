@@ -5,6 +5,7 @@ Every waiting task has a `scheduler_wait_reason`. The Manager shows it only with
 """
 
 import functools
+import operator
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -22,7 +23,6 @@ from stoker._wire.records import (
     AppVersion,
     FileRef,
     Result,
-    ResultState,
     VersionKey,
     Workunit,
     resource_of,
@@ -31,6 +31,10 @@ from stoker._wire.records import (
 _VENDORS = {"nvidia": "NVIDIA GPU", "amd": "AMD/ATI GPU", "intel": "Intel GPU"}
 _NO_PROCESS, _RUNNING, _ABORTING, _QUITTING, _SUSPENDED = 0, 1, 5, 8, 9
 _PREEMPTED, _SCHEDULED = 1, 2
+_ALL_BUT_NAMES_AND_TIMES = operator.attrgetter(
+    *("platform", "version_num", "plan_class", "state", "exit_status", "final_cpu_time", "final_elapsed_time"),
+    *("completed_time", "ready_to_report", "suspended_via_gui", "report_immediately"),
+)
 
 Viewed = list[tuple[Result, TaskView]]
 
@@ -61,14 +65,9 @@ def results_markup(session: Session, project: Project, tasks: Viewed) -> str:
     kinds = [device.kind for device in session.context.devices.values()]
     parts, last, head, tail = [], None, "", ""
     for result, view in tasks:
-        # A queue is long runs of tasks that differ only in their names and times.
-        begun = result.name in project.active or result.ready_to_report or result.state > ResultState.READY
-        own = result.platform, result.version_num, result.plan_class, result.state, result.exit_status
-        times = result.final_cpu_time, result.final_elapsed_time, result.completed_time
-        sort = own, times, result.suspended_via_gui, result.report_immediately, view.version, view[2:]
-        if begun or sort != last:
-            head, tail = _result(project, result, view, offline, kinds)
-            last = None if begun else sort
+        sort = None if result.name in project.active else (_ALL_BUT_NAMES_AND_TIMES(result), view.version, view[2:])
+        if sort is None or sort != last:  # a queue is long runs of tasks of one sort
+            last, (head, tail) = sort, _result(project, result, view, offline, kinds)
         parts.append(
             f"<result>\n<name>{fitted(result.name)}</name>\n<wu_name>{fitted(result.wu_name)}</wu_name>\n{head}"
             f"{_times(result.report_deadline, result.received_time, view.remaining_s)}{tail}</result>\n"
