@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+import psutil
 from table import Row, show
 
 from stoker._store import Database, Layout, Site, accounts
@@ -27,7 +28,7 @@ from tests.support.engines import running_postgres
 from tests.support.hosts import publish
 from tests.support.watched import Watched
 
-HOSTS, WATCHERS, CALLS = 10_000, 10, 1000
+HOSTS, WATCHERS, CALLS = 10_000, 10, 500
 PAGES = {
     "Batches": "dashboard/api/overview",
     "A batch": "dashboard/api/batch?id=1",
@@ -55,8 +56,7 @@ def rows(jobs: int = 100_000, database: str | None = None) -> Iterator[Row]:
                 db.execute("ANALYZE")
         for name, path in PAGES.items():
             with _served(site) as project:
-                project.ask("health")
-                yield Row(f"{name}, {jobs:,} jobs: first load", "ms", _ms(lambda: _load(project, path)))  # noqa: B023
+                yield from _first_load(project, f"{name}, {jobs:,} jobs: first load", path)
         with _served(site) as project:
             yield from _calls(project, 0)
             yield from _calls(project, WATCHERS)
@@ -90,6 +90,14 @@ def _served(site: Site) -> Iterator[Watched]:
     finally:
         stoker.started[0].terminate()
         stoker.started[0].wait()
+
+
+def _first_load(project: Watched, work: str, path: str) -> Iterator[Row]:
+    server = psutil.Process(project.process.process.pid)
+    project.ask("health")
+    before_s = sum(server.cpu_times()[:2])
+    yield Row(work, "ms", _ms(lambda: _load(project, path)))
+    yield Row(f"{work}, the server's CPU", "ms", 1000 * (sum(server.cpu_times()[:2]) - before_s))
 
 
 def _calls(project: Watched, watchers: int) -> Iterator[Row]:
