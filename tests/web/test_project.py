@@ -1,4 +1,7 @@
-"""A project's pages in Chromium, against a real server that simulated hosts work for."""
+"""A project's pages in Chromium, against a real server that simulated hosts work for.
+
+Each test names `browser` last, so that its pages are closed before their server ends.
+"""
 
 import re
 import tarfile
@@ -33,7 +36,7 @@ def follow(page, name):
     page.get_by_role("link", name=name, exact=True).first.click()
 
 
-def test_a_new_user_gets_in_and_watches_a_batch_to_its_outputs(browser, stoker, site):
+def test_a_new_user_gets_in_and_watches_a_batch_to_its_outputs(stoker, site, browser):
     project = Watched.start(stoker, site)
     page = browser.open(stoker.json("dashboard", "--dir", site.layout.root)["url"])
     expect(page.get_by_text("There is no batch yet")).to_be_visible()
@@ -67,7 +70,7 @@ def test_a_new_user_gets_in_and_watches_a_batch_to_its_outputs(browser, stoker, 
 
 
 @pytest.mark.parametrize("look", [{"color_scheme": "dark"}, PHONE], ids=["dark", "phone"])
-def test_other_peoples_words_stay_text_and_fit_every_page(browser, project, look):
+def test_other_peoples_words_stay_text_and_fit_every_page(project, look, browser):
     batch, long = publish(project.site, 2, retries=0).batch, MARKUP + "W" * 40
     project.write(lambda db: db.execute("UPDATE job SET name = ? || number", ("<script>" + "W" * 60,)))
     host = project.host(name=long, account=MARKUP, coprocs=cards("&lt;script&gt;" + "W" * 60))
@@ -93,7 +96,7 @@ def test_other_peoples_words_stay_text_and_fit_every_page(browser, project, look
     assert (red < 128) == ("color_scheme" in look)
 
 
-def test_by_keyboard_a_token_is_given_and_a_job_is_found_cancelled_and_retried(browser, project):
+def test_by_keyboard_a_token_is_given_and_a_job_is_found_cancelled_and_retried(project, browser):
     publish(project.site, 120)
     browser.allow("401")
     page = browser.open(f"{project.url}dashboard")
@@ -123,7 +126,7 @@ def test_by_keyboard_a_token_is_given_and_a_job_is_found_cancelled_and_retried(b
     expect(stat(page, "Failed")).to_have_text("0")
 
 
-def test_a_large_batch_is_paged_and_is_cancelled_only_when_that_is_confirmed(browser, project):
+def test_a_large_batch_is_paged_and_is_cancelled_only_when_that_is_confirmed(project, browser):
     publish(project.site, 120)
     page = signed_in(browser, project)
     follow(page, "study")
@@ -146,7 +149,7 @@ def test_a_large_batch_is_paged_and_is_cancelled_only_when_that_is_confirmed(bro
     expect(page.locator("tbody tr")).to_have_count(50)
 
 
-def test_a_host_says_why_it_gets_no_work_and_a_stopped_server_is_noticed(browser, project):
+def test_a_host_says_why_it_gets_no_work_and_a_stopped_server_is_noticed(project, browser):
     publish(project.site, classes=[NEEDS_A_BIG_CARD])
     page = signed_in(browser, project)
     follow(page, "Hosts")
@@ -160,7 +163,7 @@ def test_a_host_says_why_it_gets_no_work_and_a_stopped_server_is_noticed(browser
     expect(page.get_by_role("alert")).to_contain_text("No contact")
 
 
-def test_the_pages_work_under_the_path_of_a_public_url(browser, stoker, sqlite_site):
+def test_the_pages_work_under_the_path_of_a_public_url(stoker, sqlite_site, browser):
     project = Watched.start(stoker, sqlite_site, "--url", "https://example.org/search/", "--no-url-check")
     batch = publish(sqlite_site).batch
     project.host().do()
@@ -176,7 +179,7 @@ def test_the_pages_work_under_the_path_of_a_public_url(browser, stoker, sqlite_s
     assert tarfile.is_tarfile(whole.value.path()) and paths == {"search"}
 
 
-def test_a_volunteer_joins_on_a_phone_without_javascript(browser, project):
+def test_a_volunteer_joins_on_a_phone_without_javascript(project, browser):
     publish(project.site)
     page = browser.open(project.url, java_script_enabled=False, **PHONE)
     expect(page.get_by_role("heading", name="Drift search")).to_be_visible()
