@@ -67,17 +67,22 @@ class Soak:
             states = "SELECT state, count(*), max(verdict) FROM job GROUP BY state"
             assert time.monotonic() < moved_at + LONGEST_STALL_S, f"stuck: {self.server.rows(states)}"
             assert all(life.process.poll() is None for life in self._lives()), "a process ended by itself"
-            if points and done >= points[-1]:
+            while points and self._apps_done() >= points[-1]:
+                assert done < self.jobs, "the batch was over before the last kill"
                 points.pop()
                 self._kill_one()
                 self._change_cards(for_good=not points)
-            elif done > before and not points and (self.memory or self._all_are_at_work(done)):
+            if done > before and not points and (self.memory or self._all_are_at_work(done)):
                 self.memory.append([each.memory_info().rss for each in self._processes()])
             self._inform()
-        assert not points, "the batch was over before the last kill"
 
     def _lives(self):
         return [self.server.lives[-1], *(volunteer.clients[-1] for volunteer in self.volunteers)]
+
+    def _apps_done(self):
+        """Unlike the server's count, it does not move in bursts."""
+        logs = [volunteer.probe.path for volunteer in self.volunteers]
+        return sum(log.read_bytes().count(b" done\n") for log in logs if log.exists())
 
     def _processes(self):
         return [psutil.Process(life.process.pid) for life in self._lives()]
@@ -163,11 +168,11 @@ def _check_no_card_was_shared(probe):
             assert holders[cards[event.pid]] == event.pid, f"{event} came after its card had been handed on"
 
 
-def _volunteer(folder, server, libraries, probe_app):
+def _volunteer(folder, server, libraries, probe_app, reports_at_once):
     (folder / "driver").mkdir(parents=True)
     volunteer = Volunteer(Stoker(folder), Driver(libraries, folder / "driver"), probe_app)
     volunteer.driver.install(*[card()] * CARDS, opencl=False)
-    volunteer.cc_config(ncpus=2, report_results_immediately=0)
+    volunteer.cc_config(ncpus=2, report_results_immediately=int(reports_at_once))
     volunteer.preferences(work_buf_min_days=0.01, work_buf_additional_days=0)
     key = server.host().key
     volunteer.start(SimpleNamespace(url=server.url, key=key, name="soak"), wait=False)
@@ -183,7 +188,8 @@ def soak(folder, libraries, probe_app, jobs, kills, seed):
         server.start()
         volunteers = []
         for n in range(CLIENTS):
-            volunteers.append(volunteer := _volunteer(folder / f"volunteer{n}", server, libraries, probe_app))
+            volunteer = _volunteer(folder / f"volunteer{n}", server, libraries, probe_app, reports_at_once=n == 0)
+            volunteers.append(volunteer)
             stack.callback(lambda each=volunteer: each.kill(each.clients[-1]))
         trial = Soak(server, volunteers, jobs, seed)
         trial.run(kills)

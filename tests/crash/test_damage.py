@@ -13,7 +13,7 @@ from stoker._store import Layout, Project, schema
 from stoker._store.repairing import repair
 from tests.crash.scenes import Server
 from tests.crash.test_run_kills import prepare
-from tests.support.command import eventually, until
+from tests.support.command import Stoker, eventually, until
 from tests.support.hosts import publish
 from tests.support.mishaps import seeded
 
@@ -43,10 +43,17 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("kind", DAMAGE)
-def test_run_names_the_repair_and_goes_on_after_it(stoker, kind):
-    damage, kept = DAMAGE[kind]
+@pytest.fixture(scope="module")
+def two_jobs_done(tmp_path_factory):
+    stoker = Stoker(tmp_path_factory.mktemp("original"))
     stoker(*prepare(stoker, 2))
+    return stoker.folder
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_run_names_the_repair_and_goes_on_after_it(stoker, two_jobs_done, kind):
+    damage, kept = DAMAGE[kind]
+    shutil.copytree(two_jobs_done, stoker.folder, symlinks=True, dirs_exist_ok=True)
     damage((layout := Layout(stoker.folder / ".stoker")).database)
     words = prepare(stoker, 3)
     assert f"It is damaged. `stoker repair --dir {layout.root}`" in stoker(*words, status=1)

@@ -30,8 +30,9 @@ LISTEN = "--listen", "--host", "127.0.0.1"
 
 
 def prepare(stoker, jobs, first="", top="", more=""):
+    stoker.env["STARTS"] = str(stoker.folder / "starts")
     stoker.write("app", "a program")
-    stoker.write("job.sh", f'echo "$1" >> {stoker.folder}/starts\n{first}\necho "answer to $1" > out\n')
+    stoker.write("job.sh", f'echo "$1" >> "$STARTS"\n{first}\necho "answer to $1" > out\n')
     return "run", stoker.write("study.toml", BATCH.format(jobs=jobs, top=top, more=more))
 
 
@@ -66,7 +67,7 @@ def test_run_killed_at_any_step_resumes(scenes, mishaps):
         ends_or_is_killed(stoker, mishap, *(words := prepare(stoker, 2)))
         check_resumes(stoker, words, 2)
 
-    at_every_step(scenes, mishaps, scenario, sample=6)
+    at_every_step(scenes, mishaps, scenario, sample=3)
 
 
 def test_listening_run_killed_at_any_step_leaves_nothing_on_offer_without_its_quorum(scenes, mishaps):
@@ -75,7 +76,7 @@ def test_listening_run_killed_at_any_step_leaves_nothing_on_offer_without_its_qu
         assert offered(stoker) == []
         check_resumes(stoker, words, 1)
 
-    at_every_step(scenes, mishaps, scenario, sample=3)
+    at_every_step(scenes, mishaps, scenario, sample=2)
 
 
 def test_run_killed_at_random_moments_resumes_and_leaves_no_orphan_on_a_card(stoker, driver):

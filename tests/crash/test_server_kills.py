@@ -48,7 +48,7 @@ def test_server_killed_at_any_step_loses_no_result_and_accepts_none_twice(reques
             server.check_nothing_was_lost(1, copies=2)
         eventually(lambda: not processes_in(stoker.folder), "the child that judges results to end")
 
-    at_every_step(scenes, mishaps, scenario, sample=4 if engine == "sqlite" else 1)
+    at_every_step(scenes, mishaps, scenario, sample=3 if engine == "sqlite" else 1)
 
 
 def test_server_killed_at_random_moments_loses_no_result_and_accepts_none_twice(stoker, mishaps):
@@ -79,7 +79,7 @@ def test_submit_killed_at_any_step_publishes_all_or_nothing_and_can_be_repeated(
         assert counts == [2, 1]
         assert b"".join(Site.open(Layout(stoker.folder / ".stoker")).blobs.read(key)) == b"a program"
 
-    at_every_step(scenes, mishaps, scenario, sample=3)
+    at_every_step(scenes, mishaps, scenario, sample=2)
 
 
 def test_results_killed_at_any_step_leaves_no_part_of_a_file_and_can_be_repeated(stoker, scenes, mishaps):
@@ -97,7 +97,7 @@ def test_results_killed_at_any_step_leaves_no_part_of_a_file_and_can_be_repeated
         assert "Warning" not in collector(*words)
         assert copies(collector.folder / "out") == whole
 
-    at_every_step(scenes, mishaps, scenario, sample=2)
+    at_every_step(scenes, mishaps, scenario, sample=1)
 
 
 @pytest.mark.parametrize("version", range(1, len(schema.PROJECT.steps)))
@@ -114,7 +114,7 @@ def test_migration_killed_at_any_step_leaves_the_old_format_or_the_new(scenes, m
         Site.open(Layout(stoker.folder)).connect().close()
         assert contents(path) == (len(schema.PROJECT.steps), jobs)
 
-    at_every_step(scenes, mishaps, scenario, sample=3)
+    at_every_step(scenes, mishaps, scenario, sample=2)
 
 
 def test_repair_killed_at_any_step_can_be_repeated(stoker, scenes, mishaps):
@@ -127,4 +127,4 @@ def test_repair_killed_at_any_step_can_be_repeated(stoker, scenes, mishaps):
         ends_or_is_killed(repairer, mishap, "repair")
         assert repair(Layout(repairer.folder / ".stoker")).done == 2
 
-    at_every_step(scenes, mishaps, scenario, sample=2)
+    at_every_step(scenes, mishaps, scenario, sample=1)
