@@ -11,6 +11,7 @@ from stoker._store.migrating import migrate
 from stoker._store.schema import CLIENT
 from stoker._store.sqlite import Sqlite
 
+_PAGE_BYTES = 1024  # a commit writes a whole page for each of a few small records
 _CACHE_KIB = 256  # the records are read once, and then held in memory
 _PUT = "INSERT INTO record VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
 
@@ -23,7 +24,7 @@ class Journal:
             os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))  # it holds account keys
         elif not os.access(path, os.R_OK):
             raise StateError(f"Cannot read {path}. Run this as the user that the client runs as.")
-        self._db = Sqlite(path, create=create, remedy=remedy)
+        self._db = Sqlite(path, create=create, remedy=remedy, page_bytes=_PAGE_BYTES)
         try:
             self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             migrate(self._db, CLIENT)

@@ -29,8 +29,8 @@ class Sqlite(Database):
     _BEGIN_WRITING = "BEGIN IMMEDIATE"
     _BEGIN_READING = "BEGIN"
 
-    def __init__(self, path: Path, *, create: bool = False, remedy: str = "") -> None:
-        """`remedy` tells a user what to do if it is damaged."""
+    def __init__(self, path: Path, *, create: bool = False, remedy: str = "", page_bytes: int = 4096) -> None:
+        """`remedy` tells a user what to do if it is damaged. `page_bytes` is for a new file."""
         super().__init__(str(path), remedy)
         if sqlite3.sqlite_version_info < _OLDEST:
             raise StateError(
@@ -54,6 +54,7 @@ class Sqlite(Database):
             self.execute("PRAGMA foreign_keys = ON")
             self.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}")
             if create and not self.tables() and self.read_format() == (0, 0):
+                self.execute(f"PRAGMA page_size = {page_bytes}")
                 self.use_log()
             undo.pop_all()
 
