@@ -39,7 +39,7 @@ NOT_VALIDATING = (
     "engine.Engine.run = lambda _: asyncio.Event().wait()\n"
     "stoker._cli.main()",
 )
-ONE, TEN = Load(k=1, rounds=3), Load(k=10)
+ONE, TEN = Load(k=1, rounds=2), Load(k=10)
 RECORDED_MS, RECORDED_VALIDATION_MS, SHARE = {1: 5.7, 10: 26.0}, 3.7, {1: 3, 10: 5}
 BACKLOG, SMALL, LARGE, MANY_HOSTS = 50_000, 10_000, 1_000_000, 100_000
 # What the batches need that do not fit the caller. They go before the one that does.
@@ -147,7 +147,7 @@ def calls(stock: Stock | None) -> Iterator[Row]:
         work, target = f"A scheduler call that reports {k} and gets {k}", f"1/{SHARE[k]} of its CPU"
         yield Row(work, "CPU ms", ours[k], peer, theirs, not stock, target, ours[k] <= theirs / SHARE[k])
     with project(BACKLOG) as made, made.served(STOKER) as (url, pid):
-        done = whole(Generator([url], made.key, ONE._replace(rounds=2)).run([pid], made.wait_for_validation))
+        done = whole(Generator([url], made.key, ONE).run([pid], made.wait_for_validation))
     work = "Validating a result and storing its outputs"
     yield Row(work, "CPU ms", done.cpu_ms - ours[1], "Tuned stock server", RECORDED_VALIDATION_MS, recorded=True)
 
@@ -203,7 +203,7 @@ def postgres() -> Iterator[Row]:
             database = f"postgresql://stoker@/bench{processes}?host={quote(folder)}"
             with project(BACKLOG, database) as made, contextlib.ExitStack() as stack:
                 urls, pids = zip(*(stack.enter_context(made.served()) for _ in range(processes)), strict=True)
-                done = whole(Generator(urls, made.key, ONE._replace(rounds=2)).run([backend, *pids]))
+                done = whole(Generator(urls, made.key, ONE._replace(rounds=1)).run([backend, *pids]))
             work = f"The call for 1 on PostgreSQL, {processes} server process{'es' * (processes > 1)}"
             yield Row(work, "calls a second", done.calls / done.wall_s)
             yield Row("Its CPU, with the database's", "CPU ms", done.cpu_ms)
