@@ -12,7 +12,10 @@ import { clock } from "./format.js";
 const THEMES = ["auto", "light", "dark"];
 const NOTE_MS = 6000;
 const state = { shown: null, heading: "", lost: null, problem: null, refused: false, note: null };
-let app, timer, noteTimer, turn = 0;
+let app,
+  timer,
+  noteTimer,
+  turn = 0;
 
 export function start(options) {
   app = { every: 2, ...options };

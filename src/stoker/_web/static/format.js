@@ -1,6 +1,9 @@
 // Amounts and times, worded as the command line words them. What is not known is a dash.
 
-const known = (format) => (value, ...rest) => (value == null ? "–" : format(value, ...rest));
+const known =
+  (format) =>
+  (value, ...rest) =>
+    value == null ? "–" : format(value, ...rest);
 
 export const number = known((value, digits = 0) => value.toLocaleString("en-US", { maximumFractionDigits: digits }));
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -16,7 +19,12 @@ export const duration = known((seconds) => {
   if (seconds > 0 && seconds < 0.1) return `${number(seconds * 1000)} ms`;
   if (seconds < 10) return `${number(seconds, 1)} s`;
   const whole = Math.round(seconds);
-  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "min"], [whole % 60, "s"]];
+  const parts = [
+    [whole / 86400, "d"],
+    [(whole / 3600) % 24, "h"],
+    [(whole / 60) % 60, "min"],
+    [whole % 60, "s"],
+  ];
   const first = parts.findIndex(([amount]) => amount >= 1);
   const shown = parts.slice(first, first + 2).filter(([amount]) => amount >= 1);
   return shown.map(([amount, unit]) => `${Math.floor(amount)} ${unit}`).join(" ");

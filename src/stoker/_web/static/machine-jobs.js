@@ -17,7 +17,14 @@ export function jobsPage({ jobs, overview, now }, params) {
     overview.counts.failed > 0 && order("retry", "failed", "", { label: "Retry all failed" }),
   ];
   const columns = [
-    { label: capital(noun(overview)), class: "name", cell: (job) => [jobLink(job), job.note && h("div.note", { title: job.note, class: !isClient && "mono" }, job.note)] },
+    {
+      label: capital(noun(overview)),
+      class: "name",
+      cell: (job) => [
+        jobLink(job),
+        job.note && h("div.note", { title: job.note, class: !isClient && "mono" }, job.note),
+      ],
+    },
     { label: "State", class: "bare", cell: jobBadge },
     isClient && { label: "Progress", class: "num", cell: (job) => job.fraction > 0 && percent(job.fraction) },
     { label: "Time", class: "num", cell: (job) => job.elapsed_s > 0 && duration(job.elapsed_s) },
@@ -57,7 +64,12 @@ export function jobPage({ job: detail, now }) {
         ["Progress", percent(job.fraction)],
         ["Time so far", duration(job.elapsed_s)],
         ["Time left", duration(job.remaining_s)],
-        ["Deadline", relative(job.deadline, now), date(job.deadline) + (job.at_risk ? ", at risk" : ""), job.at_risk && "warn"],
+        [
+          "Deadline",
+          relative(job.deadline, now),
+          date(job.deadline) + (job.at_risk ? ", at risk" : ""),
+          job.at_risk && "warn",
+        ],
       ),
     detail.attempts.length > 0 && panel("Attempts", null, attempts(detail, now)),
     h("div.columns", { key: "output" }, detail.output.map(output)),
@@ -66,7 +78,9 @@ export function jobPage({ job: detail, now }) {
 
 function attempts({ job, attempts, attempt }, now) {
   const choose = ({ number }) =>
-    number === attempt ? h("span.muted", "Shown below") : h("a", { href: link("job", { id: job.id, attempt: number }) }, "Show output");
+    number === attempt
+      ? h("span.muted", "Shown below")
+      : h("a", { href: link("job", { id: job.id, attempt: number }) }, "Show output");
   const length = (each) => (each.ended_at ?? (each.outcome === "running" ? now : NaN)) - each.started_at;
   const columns = [
     { label: "#", class: "num", cell: (each) => each.number },
@@ -81,7 +95,13 @@ function attempts({ job, attempts, attempt }, now) {
 }
 
 function output({ stream, text, skipped_bytes }) {
-  const skipped = skipped_bytes > 0 && h("span.muted", `The first ${size(skipped_bytes)} are left out: `, h("code", "stoker logs"), " has all.");
+  const skipped =
+    skipped_bytes > 0 &&
+    h("span.muted", `The first ${size(skipped_bytes)} are left out: `, h("code", "stoker logs"), " has all.");
   const lines = text.split(/(?<=\n)/).map((line) => h("span", line));
-  return panel(stream, skipped, text ? h("pre.output", { follow: true, tabindex: 0, "aria-label": stream }, lines) : empty("Nothing."));
+  return panel(
+    stream,
+    skipped,
+    text ? h("pre.output", { follow: true, tabindex: 0, "aria-label": stream }, lines) : empty("Nothing."),
+  );
 }

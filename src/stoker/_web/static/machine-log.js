@@ -16,6 +16,12 @@ export function logPage({ log }, params) {
 
 export function logLines(lines, none) {
   const line = ({ at, level, topic, text }) =>
-    h("li", { key: at }, h("time.muted", { title: date(at) }, clock(at)), h("b", { class: TONES[level] ?? "muted" }, topic || "client"), h("span.name", text));
+    h(
+      "li",
+      { key: at },
+      h("time.muted", { title: date(at) }, clock(at)),
+      h("b", { class: TONES[level] ?? "muted" }, topic || "client"),
+      h("span.name", text),
+    );
   return lines.length ? h("ul.log", lines.map(line)) : empty(none);
 }

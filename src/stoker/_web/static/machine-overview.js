@@ -17,13 +17,23 @@ export function overviewPage({ overview, timeline, log }) {
   return [
     overview.problems.map((problem) => h("p.banner.warn", problem)),
     overview.role === "run" ? batchFigures(overview) : clientFigures(overview),
-    overview.active && h("div.cards", { key: "cards" }, overview.cards.map((card) => cardTile(card, overview)), cpuTile(overview)),
+    overview.active &&
+      h(
+        "div.cards",
+        { key: "cards" },
+        overview.cards.map((card) => cardTile(card, overview)),
+        cpuTile(overview),
+      ),
     timeline.lanes.length > 0 && panel("Recently", more("timeline", {}, "Timeline"), chart(timeline)),
     h(
       "div.columns",
       { key: "lists" },
       overview.active && panel("What waits, and why", more("jobs", { state: "waiting" }, "Queue"), waiting(overview)),
-      panel("Trouble", more("log", { state: "trouble" }, "Log"), logLines(log.rows.slice(0, MOST_LINES), "None so far.")),
+      panel(
+        "Trouble",
+        more("log", { state: "trouble" }, "Log"),
+        logLines(log.rows.slice(0, MOST_LINES), "None so far."),
+      ),
     ),
   ];
 }
@@ -31,7 +41,11 @@ export function overviewPage({ overview, timeline, log }) {
 function batchFigures(overview) {
   const { waiting, running, done, failed } = overview.counts;
   const total = waiting + running + done + failed;
-  const parts = [[done / total, "good"], [failed / total, "bad"], [running / total, "info"]];
+  const parts = [
+    [done / total, "good"],
+    [failed / total, "bad"],
+    [running / total, "info"],
+  ];
   return h(
     "div.figures",
     { key: "figures" },
@@ -39,8 +53,17 @@ function batchFigures(overview) {
       ["Done", number(done), `of ${count(total, "job")}`],
       ["Running", number(running), cardsBusy(overview)],
       ["Waiting", number(waiting), overview.active && machineOrders(overview, "batch")],
-      ["Failed", number(failed), failed > 0 && h("a", { href: link("jobs", { state: "failed" }) }, "See why"), failed && "bad"],
-      overview.active && ["Time left", duration(overview.eta_s && Math.round(overview.eta_s)), `${percent((done + failed) / total)} through`],
+      [
+        "Failed",
+        number(failed),
+        failed > 0 && h("a", { href: link("jobs", { state: "failed" }) }, "See why"),
+        failed && "bad",
+      ],
+      overview.active && [
+        "Time left",
+        duration(overview.eta_s && Math.round(overview.eta_s)),
+        `${percent((done + failed) / total)} through`,
+      ],
     ),
     meter(`${number(done)} done and ${number(failed)} failed, of ${number(total)}`, ...parts),
   );
@@ -60,7 +83,9 @@ function clientFigures(overview) {
 }
 
 function cardsBusy({ cards }) {
-  return cards.length > 0 && `${cards.filter((card) => card.jobs.length).length} of ${count(cards.length, "card")} busy`;
+  return (
+    cards.length > 0 && `${cards.filter((card) => card.jobs.length).length} of ${count(cards.length, "card")} busy`
+  );
 }
 
 function machineOrders({ verbs }, subject) {
@@ -83,7 +108,11 @@ function cardTile(card, overview) {
     h(
       "div.gauge",
       h("span", { title: "Memory in use" }, memory),
-      h("span", { class: card.temperature_c >= WARM_C && "warn" }, card.temperature_c != null && `${card.temperature_c} °C`),
+      h(
+        "span",
+        { class: card.temperature_c >= WARM_C && "warn" },
+        card.temperature_c != null && `${card.temperature_c} °C`,
+      ),
       meter(`Memory: ${memory}`, [used / card.memory_bytes, "muted"]),
     ),
     h("div.doing", taskList(tasks), card.state !== "busy" && explained(card.why)),
@@ -101,14 +130,23 @@ function cpuTile(overview) {
   const cores = (jobs) => jobs.reduce((sum, job) => sum + (job.cpus ?? 0), 0);
   const [own, all] = [cores(tasks), cores(overview.running)];
   const words = `${number(all, 2)} of ${count(overview.cores, "core")} reserved`;
-  const without = all > 0 ? `The cores feed the cards. No ${noun(overview)} runs on them alone.` : `No ${noun(overview)} is running.`;
+  const without =
+    all > 0 ? `The cores feed the cards. No ${noun(overview)} runs on them alone.` : `No ${noun(overview)} is running.`;
   const state = all > 0 ? "busy" : "idle";
   return h(
     "section.panel.card",
     { key: "cpu", "aria-label": "CPU", class: !overview.cards.length && "alone" },
     h("header", h("h2", "CPU"), stateBadge(state)),
-    h("div.gauge", h("span", words), h("span"), meter(words, [own / overview.cores, "info"], [(all - own) / overview.cores, "muted"])),
-    h("div.doing", tasks.length ? taskList(tasks, overview.cards.length ? MOST_TASKS : 8 * MOST_TASKS) : h("p.muted", without)),
+    h(
+      "div.gauge",
+      h("span", words),
+      h("span"),
+      meter(words, [own / overview.cores, "info"], [(all - own) / overview.cores, "muted"]),
+    ),
+    h(
+      "div.doing",
+      tasks.length ? taskList(tasks, overview.cards.length ? MOST_TASKS : 8 * MOST_TASKS) : h("p.muted", without),
+    ),
   );
 }
 
@@ -122,7 +160,8 @@ function taskList(tasks, most = MOST_TASKS) {
       job.why?.reason !== "placed" && job.why && h("small.warn", job.why.text),
     );
   const rest = tasks.length - most;
-  const more = rest > 0 && h("li", h("a.muted", { href: link("jobs", { state: "running" }) }, `and ${number(rest)} more`));
+  const more =
+    rest > 0 && h("li", h("a.muted", { href: link("jobs", { state: "running" }) }, `and ${number(rest)} more`));
   return tasks.length > 0 && h("ul.tasks", tasks.slice(0, most).map(item), more);
 }
 

@@ -14,7 +14,13 @@ export function projectsPage({ overview }) {
     h(
       "section.panel.project",
       { key: project.id, "aria-label": project.name },
-      h("header", h("h2.name", project.name), stateBadge(project.state), h("span.muted.name", project.url), overview.active && orders(project)),
+      h(
+        "header",
+        h("h2.name", project.name),
+        stateBadge(project.state),
+        h("span.muted.name", project.url),
+        overview.active && orders(project),
+      ),
       h("div.body", h("div", shares(project), tasks(project)), overview.active && fetching(project)),
     ),
   );
@@ -25,12 +31,21 @@ function orders({ id, name, state }) {
     "div.tools",
     order("retry", "project", id, { key: "call", label: "Call now", subject: name }),
     order(state === "active" ? "pause" : "resume", "project", id, { key: "pause", subject: name }),
-    order("drain", "project", id, { key: "drain", subject: name, off: state !== "active", title: "Fetch no new tasks" }),
+    order("drain", "project", id, {
+      key: "drain",
+      subject: name,
+      off: state !== "active",
+      title: "Fetch no new tasks",
+    }),
   );
 }
 
 function shares({ share, wanted, received }) {
-  const row = (label, part, tone, title) => [h("dt", { title }, label), h("dd", meter(label, [part, tone])), h("dd", percent(part))];
+  const row = (label, part, tone, title) => [
+    h("dt", { title }, label),
+    h("dd", meter(label, [part, tone])),
+    h("dd", percent(part)),
+  ];
   return h(
     "dl.shares",
     row("Wanted", wanted, "muted", share > 0 ? `Its share is ${number(share, 2)}` : "A backup project"),
@@ -46,6 +61,9 @@ function tasks({ name, tasks, done, failed }) {
 }
 
 function fetching({ fetch }) {
-  const rows = Object.entries(fetch).map(([resource, why]) => [h("dt", `${RESOURCES[resource] ?? resource} work`), h("dd", explained(why))]);
+  const rows = Object.entries(fetch).map(([resource, why]) => [
+    h("dt", `${RESOURCES[resource] ?? resource} work`),
+    h("dd", explained(why)),
+  ]);
   return rows.length ? h("dl.fetch", rows) : h("p.muted", "Fetching from it has not been considered yet.");
 }

@@ -6,10 +6,22 @@ import { clock, count, date, duration, percent, sentence } from "./format.js";
 import { withCode } from "./machine-parts.js";
 import { choices, empty, meter, panel, table } from "./widgets.js";
 
-const WINDOWS = [["60", "1 min"], ["600", "10 min"], ["3600", "1 h"], ["21600", "6 h"], ["", "All"]];
+const WINDOWS = [
+  ["60", "1 min"],
+  ["600", "10 min"],
+  ["3600", "1 h"],
+  ["21600", "6 h"],
+  ["", "All"],
+];
 const TICKS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400];
 const FAULTS = ["faulty", "probe_failed", "fails_tasks"];
-const LEGEND = [["running", "Running"], ["succeeded", "Succeeded"], ["failed", "Failed"], ["stopped", "Stopped"], ["idle", "Idle"]];
+const LEGEND = [
+  ["running", "Running"],
+  ["succeeded", "Succeeded"],
+  ["failed", "Failed"],
+  ["stopped", "Stopped"],
+  ["idle", "Idle"],
+];
 const LEAST_LABEL_PX = 85;
 let picked = null; // {lane, row, start}
 
@@ -28,13 +40,23 @@ export function chart(timeline, height) {
   return h(
     "div.chart",
     { class: height },
-    lanes.map((each) => [h("div.label", { key: `${each.name} label`, title: each.model }, each.name), track(each, at, chosen)]),
-    h("div.axis", { key: "axis", "aria-hidden": "true" }, ticks(timeline, span).map(([time, words]) => h("span", { style: { left: `${at(time)}%` } }, words))),
+    lanes.map((each) => [
+      h("div.label", { key: `${each.name} label`, title: each.model }, each.name),
+      track(each, at, chosen),
+    ]),
+    h(
+      "div.axis",
+      { key: "axis", "aria-hidden": "true" },
+      ticks(timeline, span).map(([time, words]) => h("span", { style: { left: `${at(time)}%` } }, words)),
+    ),
     h(
       "div.caption",
       { key: "caption" },
       h("p", { "aria-live": "polite" }, chosen && `${lane.name}, ${describe(chosen, false)}`),
-      h("p.legend", LEGEND.map(([outcome, words]) => h("span", h("i.bar", { class: outcome }), words))),
+      h(
+        "p.legend",
+        LEGEND.map(([outcome, words]) => h("span", h("i.bar", { class: outcome }), words)),
+      ),
     ),
   );
 }
@@ -62,12 +84,21 @@ function track(lane, at, chosen) {
     const place = { left: `${at(bar.start)}%`, width: `${width}%` };
     const style = idle ? place : { ...place, top: `${(100 * (bar.row ?? 0)) / rows}%`, height: `${100 / rows}%` };
     const classes = [bar.outcome, idle && idleTone(bar), bar === chosen && "picked"].filter(Boolean).join(" ");
-    const words = width * Math.min(innerWidth, 1400) > 100 * LEAST_LABEL_PX && (idle || rows <= 4) && h("span", title(bar));
+    const words =
+      width * Math.min(innerWidth, 1400) > 100 * LEAST_LABEL_PX && (idle || rows <= 4) && h("span", title(bar));
     return h("div.bar", { class: classes, style, title: describe(bar, true), onclick: () => pick(bar) }, words);
   };
   const label = `${lane.name}: the arrow keys step through what ran`;
-  const props = { key: lane.name, tabindex: 0, role: "group", "aria-label": label, onkeydown, style: { "--rows": rows } };
-  const forgotten = at(lane.since) > 5 && h("div.bar.unknown", { style: { width: `${at(lane.since)}%` } }, h("span", "not recorded"));
+  const props = {
+    key: lane.name,
+    tabindex: 0,
+    role: "group",
+    "aria-label": label,
+    onkeydown,
+    style: { "--rows": rows },
+  };
+  const forgotten =
+    at(lane.since) > 5 && h("div.bar.unknown", { style: { width: `${at(lane.since)}%` } }, h("span", "not recorded"));
   return h("div.track", props, lane.bars.map(draw), forgotten);
 }
 
@@ -84,7 +115,8 @@ function ticks({ start, end }, span) {
   const step = TICKS_S.find((seconds) => span / seconds <= 7) ?? Math.ceil(span / 7 / 86400) * 86400;
   const words = (time) => (step >= 21600 ? date(time) : clock(time).slice(0, step < 60 ? 8 : 5));
   const found = [];
-  for (let time = Math.ceil((start + span / 25) / step) * step; time < end - span / 25; time += step) found.push([time, words(time)]);
+  for (let time = Math.ceil((start + span / 25) / step) * step; time < end - span / 25; time += step)
+    found.push([time, words(time)]);
   return found;
 }
 

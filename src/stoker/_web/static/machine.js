@@ -26,7 +26,9 @@ function page(path, label, view, more = () => ({})) {
 function standstill({ active, halted, counts }) {
   if (active) return halted && h("div.banner.warn", { key: "halted" }, explained(halted));
   const left = counts.waiting + counts.running;
-  const batch = left ? "No run is working on this batch. The command that began it resumes it." : "This batch has ended.";
+  const batch = left
+    ? "No run is working on this batch. The command that began it resumes it."
+    : "This batch has ended.";
   return h("div.banner.muted", { key: "halted" }, role === "client" ? "The client is not running." : batch);
 }
 

@@ -54,7 +54,10 @@ export function pager({ offset, limit, total }) {
     h("button", { "aria-disabled": String(off), onclick: () => off || change({ offset: to || null }) }, label);
   return h(
     "div.pager",
-    h("span.muted", `${number(Math.min(total, offset + 1))}–${number(Math.min(total, offset + limit))} of ${number(total)}`),
+    h(
+      "span.muted",
+      `${number(Math.min(total, offset + 1))}–${number(Math.min(total, offset + limit))} of ${number(total)}`,
+    ),
     step("First", 0, offset <= 0),
     step("Previous", Math.max(0, Math.min(last, offset - limit)), offset <= 0),
     step("Next", offset + limit, offset >= last),
