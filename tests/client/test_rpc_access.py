@@ -1,5 +1,6 @@
 """Who may talk to the client, and how requests are framed."""
 
+import asyncio
 import contextlib
 import hashlib
 import http.client
@@ -13,6 +14,7 @@ import psutil
 import pytest
 
 from stoker._client.rpc import access as guarding
+from stoker._client.rpc.connection import Connection
 from tests.support import net
 from tests.support.boinc import GuiConnection, require
 from tests.support.command import eventually
@@ -130,6 +132,30 @@ def test_a_party_that_keeps_guessing_waits_and_is_never_locked_out(rig, monkeypa
     assert all(proves("127.0.0.1", "right") for _ in range(100))
     assert clock[-1] == 50
     assert proves(OTHER_HOST, "right")
+
+
+def test_a_flood_of_requests_waits_and_holds_up_neither_a_login_elsewhere_nor_the_owner(rig, monkeypatch):
+    async def answered(*peers):
+        talks = []
+        for address, logged_in in peers:
+            sent, reader = [], asyncio.StreamReader()
+            reader.feed_data(wrapped("<auth1/>") * 3)
+            writer = SimpleNamespace(
+                write=sent.append, get_extra_info={"peername": (address, 1)}.get, drain=lambda: asyncio.sleep(0)
+            )
+            connection = Connection(SimpleNamespace(close=list), access, writer, local=True)
+            connection.logged_in = logged_in
+            talks.append((sent, asyncio.create_task(connection.serve(reader))))
+        for _ in range(100):
+            await asyncio.sleep(0)
+        for _, talk in talks:
+            talk.cancel()
+        return [len(sent) for sent, _ in talks]
+
+    monkeypatch.setattr(guarding, "_REQUESTS", (4, 1000))
+    access = guarding.Access(rig.context)
+    peers = ("127.0.0.1", False), ("127.0.0.1", False), ("127.0.0.1", True), (OTHER_HOST, False)
+    assert rig.run(answered(*peers)) == [2, 2, 3, 3]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

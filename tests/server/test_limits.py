@@ -6,6 +6,8 @@ import json
 import re
 import resource
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -31,34 +33,41 @@ def at(url):
     return Served(None, SimpleNamespace(url=url, port=urlsplit(url).port))
 
 
-def test_the_party_with_most_connections_gives_way(serve, monkeypatch, caplog):
+@pytest.fixture
+def connect(serve, monkeypatch):
+    """From an address on loopback, to a server that has four places."""
     monkeypatch.setattr(gate, "MOST_CONNECTIONS", 4)
-    served = serve()
-
-    def connect(address):
-        peer = socket.create_connection(("127.0.0.1", served.port), timeout=45, source_address=(address, 0))
-        return stack.enter_context(peer)
-
-    def is_served(peer):
-        with contextlib.suppress(ConnectionError):
-            peer.sendall(GET)
-            (response := http.client.HTTPResponse(peer)).begin()
-            return response.read() and response.status == 200
-
+    place = "127.0.0.1", serve().port
     with contextlib.ExitStack() as stack:
-        greedy = [connect("127.0.0.2") for _ in range(5)]
-        refusal = greedy.pop().recv(4096)
-        assert refusal.startswith(b"HTTP/1.1 503") and b"too many connections" in refusal
-        other = connect("127.0.0.3")
-        assert is_served(other)
-        assert [bool(is_served(peer)) for peer in greedy] == [False, True, True, True]
-        other.close()
-        eventually(lambda: is_served(connect("127.0.0.2")), "its place to be free")
+        yield lambda address: stack.enter_context(socket.create_connection(place, 45, (address, 0)))
+
+
+def is_served(peer):
+    with contextlib.suppress(ConnectionError):
+        peer.sendall(GET)
+        (response := http.client.HTTPResponse(peer)).begin()
+        return response.read() and response.status == 200
+
+
+def test_the_party_with_most_connections_gives_way(connect, caplog):
+    greedy = [connect("127.0.0.2") for _ in range(5)]
+    refusal = greedy.pop().recv(4096)
+    assert refusal.startswith(b"HTTP/1.1 503") and b"too many connections" in refusal
+    assert is_served(connect("127.0.0.3"))
+    assert [bool(is_served(peer)) for peer in greedy] == [False, True, True, True]
+    eventually(lambda: is_served(connect("127.0.0.2")), "its place to be free")
     assert caplog.text.count("All 4 connections are in use") == 1
+
+
+def test_hosts_that_keep_an_idle_connection_leave_room_for_the_next(connect):
+    first = connect("127.0.0.2")
+    assert all(is_served(connect(f"127.0.0.{number}")) for number in range(3, 13))
+    assert is_served(first)
 
 
 def test_one_address_is_held_to_a_rate_with_a_status_that_stock_clients_retry(serve, monkeypatch):
     monkeypatch.setattr(gate, "REQUESTS", (3, 1000))
+    monkeypatch.setattr(gate, "LONGEST_WAIT_S", 0.01)
     served = serve(behind_proxy=True)
 
     def statuses(**headers):
@@ -67,6 +76,15 @@ def test_one_address_is_held_to_a_rate_with_a_status_that_stock_clients_retry(se
     assert statuses(**{"X-Forwarded-For": "192.0.2.1"}) == [200, 200, 200, 503]
     assert statuses(**{"X-Forwarded-For": "192.0.2.2"})[0] == 200
     assert statuses() == [200] * 4
+
+
+def test_many_hosts_behind_one_address_are_slowed_and_not_refused(serve, monkeypatch):
+    monkeypatch.setattr(gate, "REQUESTS", (1, 0.05))
+    served, began = serve(behind_proxy=True), time.monotonic()
+    with ThreadPoolExecutor(5) as hosts:
+        answers = hosts.map(lambda _: served.ask("self_test", headers={"X-Forwarded-For": "192.0.2.1"}), range(11))
+    assert {answer.status for answer in answers} == {200}
+    assert time.monotonic() - began >= 0.5
 
 
 @pytest.mark.parametrize("printed", ["x" * 64_000, "[00:01<00:00] </result><result>" * 2000], ids=["bytes", "tags"])

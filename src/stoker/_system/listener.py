@@ -49,6 +49,10 @@ class Listener(socket.socket):
         self._count = 0
         self._quiet_until = 0.0
 
+    @property
+    def is_crowded(self) -> bool:
+        return self._count > self._most // 2
+
     def accept(self) -> tuple[socket.socket, Any]:
         accepted, address = super().accept()
         party = origin(address[0])

@@ -1,4 +1,4 @@
-"""Who may connect, and the password.
+"""Who may connect, the password, and how fast a party may ask.
 
 A peer on this machine may always connect. Another needs `allow_remote_gui_rpc` or a line in remote_hosts.cfg, and there
 must be a password. An empty password asks no login of local peers, as with the stock client. A party that keeps
@@ -21,6 +21,7 @@ from stoker._client.rpc.saving import save
 from stoker._input.text import decode
 from stoker._model.allowance import Allowance, origin
 from stoker._model.errors import StateError
+from stoker._system.pace import Pace
 
 LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 
@@ -28,7 +29,8 @@ _PASSWORD_FILE, _HOSTS_FILE = "gui_rpc_auth.cfg", "remote_hosts.cfg"
 _PASSWORD_BYTES = 255  # the stock tools read no more of the file
 _HOSTS_KEPT_S = 60.0
 _MOST_SIGNERS = 1000
-_GUESSES = 30, 0.5  # wrong ones from one party: at once, and then one every so many seconds
+# From one party: so many at once, and then one every so many seconds.
+_REQUESTS, _GUESSES = (10_000, 0.001), (30, 0.5)
 
 
 @dataclass(slots=True)
@@ -43,7 +45,7 @@ class Access:
         self._context = context
         self._password = self._read_password()
         self._signers: dict[str, _Signer] = {}
-        self._guesses = Allowance(*_GUESSES)
+        self._pace, self._guesses = Pace(*_REQUESTS), Allowance(*_GUESSES)
         self._listed: frozenset[str] = frozenset()
         self._listed_at = -math.inf
         self._resolving = asyncio.Lock()
@@ -67,6 +69,10 @@ class Access:
         if not self._password:
             return False
         return self._context.options.allow_remote_gui_rpc or address.partition("%")[0] in await self._addresses()
+
+    async def turn(self, address: str, logged_in: bool) -> None:
+        """Those who have logged in do not wait behind those who have not."""
+        await self._pace.turn((origin(address), logged_in))
 
     async def proves(self, address: str, digest: str, before: str, after: bytes = b"") -> bool:
         """Whether it is the MD5 of the password between those two."""

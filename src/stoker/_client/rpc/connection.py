@@ -66,6 +66,7 @@ class Connection:
 
     async def _answer(self, data: bytes) -> str:
         self.heard_at = time.monotonic()
+        await self._access.turn(self._address, self.logged_in)
         root = parse(data).find("boinc_gui_rpc_request")
         if root is None or not root.closed:
             self._closing = True

@@ -41,7 +41,8 @@ _unheard = logging.Logger("stoker.http", logging.CRITICAL + 1)  # aiohttp quotes
 
 @contextlib.asynccontextmanager
 async def answering(front: Front, listener: socket.socket, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
-    app = web.Application(middlewares=[_guard, gate.pacing(front.address)], client_max_size=_LARGEST_FORM_BYTES)
+    middlewares = _guard, gate.sparing(listener), gate.pacing(front.address)
+    app = web.Application(middlewares=middlewares, client_max_size=_LARGEST_FORM_BYTES)
     app.on_response_prepare.append(_add_headers)
     routes = _routes(front)
     for prefix in dict.fromkeys((urlsplit(front.url).path.rstrip("/"), "")):
