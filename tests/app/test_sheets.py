@@ -82,6 +82,8 @@ def test_a_windows_app_gets_only_what_its_c_library_would_split_rightly():
         check_job(NATIVE, Work({"x": value}), "job")
         with pytest.raises(InputError, match="Windows"):
             check_job(windows, Work({"x": value}), "job")
+        stored = sheet(windows, windows.versions[0], Work({"x": value}), "job")  # by a stoker that did not check
+        assert value in stored.command_line
 
 
 def packed(*names, end=b"end\n"):

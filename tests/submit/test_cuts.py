@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 from stoker._submit import following
 from stoker._submit.remote import Remote
-from stoker._system.files import DRAFT
+from stoker._system.files import DRAFT, replacing
 from tests.support.command import eventually
 from tests.support.cutter import Cutter
 from tests.support.hosts import Http
@@ -61,9 +62,27 @@ def test_results_outlast_a_few_cuts_and_never_leave_a_part(me, lab, line):
     whole = collected()
     assert [whole[f"out/n={n}/{name}"] for n in (1, 2) for name in ("out", "stderr.txt")] == [5000, 799] * 2
     line.cut("GET /api/v1/jobs/1/outputs", answer=1000, times=3)
-    me.write(f"out/n=1/{DRAFT}0123", "what a killed collection left")
+    os.utime(me.write(f"out/n=1/{DRAFT}0123", "what a killed collection left"), (0, 0))
     assert "was cut" in me("results", "sweep", "--to", "out", *line.place, status=1)
     assert collected() == whole
+
+
+def test_two_collections_into_one_folder_leave_each_other_alone(me, lab):
+    me("submit", me.native(), *lab.places["dir"])
+    work(lab)
+    Path("out/n=1").mkdir(parents=True)
+    with replacing(Path("out/n=1/out")) as file:
+        assert me.json("results", "sweep", "--to", "out", *lab.places["dir"])["stale"] == []
+        file.write(b"the slower one's copy")
+    assert me.texts("out/n=1") == {"out": "the slower one's copy"}
+
+
+def test_a_rotation_that_is_cut_is_not_to_be_repeated_blindly(me, lab, line):
+    me("submit", me.native(), *line.place)
+    line.cut("PUT /api/v1/key", answer=0)
+    said = me("key", "rotate", *line.place, status=1)
+    now = me.json("key", "show", *line.place)
+    assert f"gives {now['fingerprint']}, do not rotate again" in said and now["file"] in said and "safe" not in said
 
 
 def test_waiting_outlasts_a_cut(me, lab, line):
@@ -99,5 +118,6 @@ def test_what_a_stock_client_would_drop_in_silence_is_refused(me, lab):
     me.write(deep := f"{'a' * 200}/{'b' * 60}")
     assert "more than 255 bytes" in me("submit", me.native(top=f'files = ["{deep}"]'), *lab.places["dir"], status=2)
     me("submit", me.native(), *lab.places["dir"])
-    body, headers = json.dumps({"text": "<time>5</time>"}), {"Authorization": f"Bearer {lab.token}"}
-    assert "would not pass on" in lab.server.ask("api/v1/jobs/1/trickles", body, headers).text
+    headers = {"Authorization": f"Bearer {lab.token}"}
+    for text, status in (("</trickle_down>", 400), ("<time>5</time>", 200)):  # `stoker client` passes the second on
+        assert lab.server.ask("api/v1/jobs/1/trickles", json.dumps({"text": text}), headers).status == status

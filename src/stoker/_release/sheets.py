@@ -53,10 +53,12 @@ def sheet(release: Release, version: Version, work: Work, job_name: str) -> Shee
 
 
 def check_job(release: Release, work: Work, job_name: str) -> None:
-    """Raises InputError if the job cannot be sent to a host."""
+    """Raises InputError if a host would not get the job whole. A stored job may have passed fewer checks."""
     try:
         for version in release.versions[:1] if release.launched else release.versions:
             sheet(release, version, work, job_name)
+            if version.platform.startswith("windows"):
+                _check_for_windows(_words(version, work))
     except ValueError as error:
         raise InputError(f"job {job_name}: {error}") from None
 
@@ -92,10 +94,7 @@ def _launched(work: Work, job_name: str) -> Sheet:
 def _native(release: Release, version: Version, work: Work) -> Sheet:
     if len(version.arguments) > _MOST_WORDS:
         raise ValueError(f"it has {len(version.arguments)} arguments, and BOINC has room for {_MOST_WORDS}")
-    words = [_quoted(_filled(word, work)) for word in version.arguments]
-    line = " ".join(words)
-    if version.platform.startswith("windows"):
-        _check_for_windows(words, line)
+    line = " ".join(_words(version, work))
     outputs = tuple([_filled(name, work) for name in release.outputs])
     inputs = []
     if work.file:  # a copy under its own name, which the app may open without resolving it
@@ -104,6 +103,10 @@ def _native(release: Release, version: Version, work: Work) -> Sheet:
             inputs.insert(0, Input(_NATIVE_INPUT, work.file.digest))
     _check_names(tuple([file.name for file in version.files]), (*[each.name for each in inputs], *outputs))
     return Sheet(line, tuple(inputs), outputs)
+
+
+def _words(version: Version, work: Work) -> list[str]:
+    return [_quoted(_filled(word, work)) for word in version.arguments]
 
 
 def _filled(word: str, work: Work) -> str:
@@ -127,12 +130,12 @@ def _quoted(word: str) -> str:
     raise ValueError(f"a stock client cannot pass {word[:80]!r}, with both kinds of quote, to a native app. {mend}")
 
 
-def _check_for_windows(words: list[str], line: str) -> None:
+def _check_for_windows(words: list[str]) -> None:
     """There the client passes the line as it is. The app's C library splits it, and gives `"` and `\\"` a meaning."""
     for word in words:
         if '"' in word and (word[0] != '"' or word.endswith('\\"')):
             raise ValueError(f"a stock client cannot pass {word[:80]} to a Windows app. Pass it in a file")
-    if len(line.encode()) > _LONGEST_WINDOWS_LINE:
+    if len(" ".join(words).encode()) > _LONGEST_WINDOWS_LINE:
         raise ValueError(f"its command line is too long: Windows allows {_LONGEST_WINDOWS_LINE:,} bytes. Use each_file")
 
 

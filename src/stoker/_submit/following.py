@@ -1,5 +1,6 @@
 """Waits for a batch, and copies its outputs."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from stoker._system.files import DRAFT, replacing
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 5.0
 _SILENCE_S = 300.0  # long enough for a server to be restarted
 _TRIES = 3  # of one download
+_ABANDONED_S = 3600.0
 
 
 class Collected(Struct, frozen=True):
@@ -77,14 +79,22 @@ def collect(desk: Counter, batch: str, folder: Path, with_logs: bool = False) ->
         if "/" in job.name or not all(map(is_inside, (job.name, *(output.name for output in job.outputs or ())))):
             raise StateError(f"The project names a file of job `{job.name}` that would lie outside {folder}.")
         own = folder / job.name
-        for draft in list(own.rglob(f"{DRAFT}*")):  # left by a collection that was killed
-            if draft.is_file():
-                draft.unlink(missing_ok=True)
-        earlier = {path.relative_to(own).as_posix() for path in own.rglob("*") if path.is_file()}
+        earlier = _earlier_files(own)
         copied = _copy(desk, job, own, with_logs) if job.state is JobState.DONE else set()
         jobs, files = jobs + (job.state is JobState.DONE), files + len(copied)
         stale += sorted(f"{job.name}/{name}" for name in earlier - copied)
     return Collected(batch, str(folder.absolute()), jobs, files, stale, desk.status(batch).jobs)
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """Removes the drafts of a collection that was killed. A recent one may be that of a collection that runs now."""
+    files = {path for path in folder.rglob("*") if path.is_file()}
+    drafts = {path for path in files if path.name.startswith(DRAFT)}
+    for draft in drafts:
+        with contextlib.suppress(OSError):
+            if draft.stat().st_mtime < time.time() - _ABANDONED_S:
+                draft.unlink()
+    return {path.relative_to(folder).as_posix() for path in files - drafts}
 
 
 def _copy(desk: Counter, job: r.Job, folder: Path, with_logs: bool) -> set[str]:

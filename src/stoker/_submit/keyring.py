@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stoker._input.text import read_text
-from stoker._model.errors import InputError
+from stoker._model.errors import InputError, StateError
 from stoker._release.signing import fingerprint
 from stoker._server.desk import Desk, keys
 from stoker._server.desk.records import About, Rotation
-from stoker._submit.place import Counter
+from stoker._submit.place import Counter, UnreachableError
 from stoker._system.files import write_whole
 from stoker._wire import signatures as rsa
 
@@ -80,7 +80,13 @@ def rotate(desk: Counter, old_file: Path | None, new_file: Path | None, lost: bo
     new = fresh(desk, about, new_file)
     succession = rsa.sign(old.private, rsa.key_md5(new.public)) if old else ""
     rotation = Rotation(new.public, succession, {md5: rsa.sign(new.private, md5) for md5 in signed})
-    desk.rotate(rotation, lost=lost) if isinstance(desk, Desk) else desk.rotate(rotation)
+    try:
+        desk.rotate(rotation, lost=lost) if isinstance(desk, Desk) else desk.rotate(rotation)
+    except UnreachableError:
+        raise StateError(
+            f"The project did not confirm the new key, which is in {new.path}. If `stoker key show` gives"
+            f" {fingerprint(new.public)}, do not rotate again: a host that misses two rotations must attach anew."
+        ) from None
     return new
 
 

@@ -1,7 +1,6 @@
 """Every call blocks, and one that writes is one transaction. Bad input is an InputError, and changes nothing."""
 
 import contextlib
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,8 +14,6 @@ from stoker._store import Database, Layout, Site, get_setting, served
 from stoker._system.files import digest_of
 
 T = TypeVar("T")
-
-_TRICKLES_OWN = re.compile("<result_name>|<time>|</trickle_down>")  # a stock client takes such a line for its own
 
 
 class Transact(Protocol):
@@ -111,8 +108,8 @@ class Desk:
         return [r.Trickle(each.host, each.variety, each.text, each.at) for each in found]
 
     def send_trickle(self, job: int, message: r.Message) -> r.Count:
-        if tag := _TRICKLES_OWN.search(message.text):
-            raise InputError(f"A client would not pass on a line that holds {tag[0]}. Use another tag.")
+        if "</trickle_down>" in message.text:
+            raise InputError("A client would not pass on </trickle_down>, which ends a message. Use another tag.")
         return r.Count(
             self._write(lambda db: served.send_trickle(db, time.time(), reports.known_job(db, job), message.text))
         )
