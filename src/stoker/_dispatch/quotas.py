@@ -6,7 +6,8 @@ come. A failure lowers it by one for each device. A success doubles it, and forg
 
 from msgspec import Struct
 
-DAY_S = 86400.0
+from stoker._model.units import DAY_S
+
 MOST_PER_DEVICE = 128
 
 _SKEW_S = 60.0  # between the clocks of a project's servers
