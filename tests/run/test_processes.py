@@ -154,3 +154,16 @@ def test_job_that_is_signalled_just_before_stoker_has_not_failed(stoker):
     eventually(lambda: processes.read(pid) is None)
     run.process.terminate()
     assert "0 failed, 1 left" in run.ends(130)
+
+
+@pytest.mark.parametrize("escape", ["", "setsid"])
+def test_the_next_job_starts_only_when_what_the_last_left_behind_is_gone(stoker, escape):
+    leaves = f"({escape} /bin/sh -c 'echo $$ > pid; exec /bin/sleep 300' &); {until('pid')}"
+    stoker(
+        "run",
+        "--max-cpus",
+        1,
+        "--retries",
+        0,
+        *stoker.commands(leaves, "! grep -s 'State:.[RS]' /proc/$(cat pid)/status"),
+    )

@@ -82,7 +82,8 @@ class Performer:
             "STOKER_ACCELERATORS": ",".join(str(card.apis[card.kind]) for card in cards if card.declared),
         }
         logs = self._layout.logs(attempt.id)
-        logs[0].parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(folder := os.path.dirname(logs[0])):
+            os.makedirs(folder, exist_ok=True)
         launch = Launch(argv, cwd, task_environment(self._inherited, threads, changes), *logs)
         exit = await self._runner.run(handle, launch)
         if not exit.stopped:  # on a full disk a failure is not the job's, and a success may have lost what it wrote

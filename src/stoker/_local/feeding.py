@@ -41,6 +41,8 @@ class Feeder:
             self._fed_up_to = page[-1].number if len(page) == PAGE else None
             self._unstarted.update(job.name for job in page if job.name not in self.jobs)
             jobs += page
+        if not jobs:
+            return []
         fresh = {job.name: job for job in jobs if job.name not in self.jobs}
         self.jobs |= fresh
         variants = self._batch.spec.variants

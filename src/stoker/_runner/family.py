@@ -26,6 +26,7 @@ Owner = str | Other  # a task's mark
 
 class Family:
     def __init__(self, helper: int) -> None:
+        self._adopts = processes.adopt_orphans()
         self._pid = os.getpid()
         self._session = os.getsid(0)
         self._sessions: dict[int, str] = {}
@@ -37,7 +38,6 @@ class Family:
     def found(self, mark: str, leader: int) -> None:
         self._sessions[leader] = mark
         self._owners.pop(leader, None)
-        self._resolve(leader)  # or the next refresh would meet a new process of a task, and list /proc twice
 
     def forget(self, mark: str, leader: int) -> None:
         del self._sessions[leader]
@@ -62,6 +62,14 @@ class Family:
         sign = processes.last_pid(), time.monotonic() // _TRUSTED_S
         if sign != self._glanced or self._members.get(Other.STRAY):
             self._glanced = sign
+            self.refresh()
+
+    def after_exit(self) -> None:
+        """A refresh, unless nothing can be left of the leaders that were reaped: it would have fallen to us."""
+        children = processes.children() if self._adopts else None
+        if children is None or any(
+            self._owners.get(pid) is not Other.HELPER for pid in children - self._sessions.keys()
+        ):
             self.refresh()
 
     def living(self, owner: Owner) -> list[Process]:

@@ -131,7 +131,6 @@ class Runner:
     """Use it from the main thread's event loop."""
 
     def __init__(self, mark: str) -> None:
-        processes.adopt_orphans()
         self.mark = f"{mark}{os.urandom(4).hex()}:"
         self._guardian = Guardian(self.mark)
         self._family = Family(self._guardian.pid)
@@ -228,6 +227,6 @@ class Runner:
     def _child_exited(self) -> None:
         ending = [handle for handle in self._running.values() if handle.exited()]
         if ending:
-            self._family.refresh()
+            self._family.after_exit()
         for handle in ending:
             handle.settle()

@@ -33,6 +33,18 @@ def pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}
 
 
+def children() -> set[int] | None:
+    """Ours, zombies included, or None on a kernel that does not list them."""
+    found: set[int] = set()
+    for thread in os.listdir("/proc/self/task"):
+        try:
+            with open(f"/proc/self/task/{thread}/children", "rb", buffering=0) as file:
+                found.update(map(int, file.readall().split()))
+        except OSError:
+            return None
+    return found
+
+
 def last_pid() -> bytes:
     """It changes whenever a process or a thread is made."""
     return _contents(".", "loadavg").rpartition(b" ")[2]
@@ -136,8 +148,8 @@ def release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
 
 
-def adopt_orphans() -> None:
-    """Become the parent of every descendant whose own parent dies, so that none leaves our tree."""
+def adopt_orphans() -> bool:
+    """Become the parent of every descendant whose own parent dies, so that none leaves our tree. It may fail."""
     import ctypes
 
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    return not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
