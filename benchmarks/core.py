@@ -17,11 +17,11 @@ from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model.devices import Checkup, Device, Health, Machine
 from stoker._model.projects import Project
+from stoker._model.units import DAY_S
 from stoker._model.work import WHOLE, Assignment, Demand, Exit, Progress, Task, Variant
 
 CORES, CARDS, PROJECTS = 256, 8, 5
 FLOPS = 1e9
-DAY_S = 86400.0
 BOINC_PASS_MS = 2427.0
 PASSES, EXITS = 11, 2000
 

@@ -41,7 +41,8 @@ class Waits:
             causes = _causes(reason) if still else _causes(reason) & {r.NeedsVram, r.NeedsRam}
             if causes not in said:
                 said.add(causes)
-                self._books.say(Kind.WAIT, waits(task, self._station.words(reason)))
+                why = self._station.why(reason)
+                self._books.say(Kind.WAIT, f"{waits(task, why.text)} {why.advice if still else ''}".rstrip())
 
 
 def _causes(reason: r.Reason) -> Causes:
