@@ -3,9 +3,8 @@
 from stoker._client.context import Context
 from stoker._model.devices import DeviceId, Machine
 from stoker._model.events import Preferences
+from stoker._model.units import DAY_S
 from stoker._model.work import WHOLE, Share
-
-_DAY_S = 86400.0
 
 
 def preferences(
@@ -20,8 +19,8 @@ def preferences(
         cpu_ceiling=_cpus(machine, most_cpus_pct),
         max_ram_bytes=int(machine.ram_bytes * ram_fraction) or None,
         ram_ceiling_bytes=int(machine.ram_bytes * most_ram_pct / 100) or None,
-        least_buffer_s=prefs.work_buf_min_days * _DAY_S,
-        extra_buffer_s=prefs.work_buf_additional_days * _DAY_S,
+        least_buffer_s=prefs.work_buf_min_days * DAY_S,
+        extra_buffer_s=prefs.work_buf_additional_days * DAY_S,
         time_slice_s=prefs.cpu_scheduling_period_minutes * 60,
         keep_in_memory=prefs.leave_apps_in_memory,
         minimal_work=options.fetch_minimal_work,
