@@ -67,7 +67,9 @@ def _needs(flags):
 
 
 def _resolve(plan):
-    batch, jobs = plan.resolve(lambda path, stat: hashlib.sha256(path.read_bytes()).hexdigest(), Path(".stoker"))
+    batch, jobs = plan.resolve(
+        lambda path, stat: hashlib.sha256(path.read_bytes()).hexdigest(), Path(".stoker"), spare_small=True
+    )
     return Read(batch, list(jobs), plan.warnings)
 
 

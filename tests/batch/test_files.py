@@ -1,3 +1,5 @@
+import glob
+import hashlib
 import os
 from pathlib import Path
 
@@ -52,6 +54,26 @@ def test_each_file(user):
     read = user.batch(CAT, 'each_file = "./data/*"')
     assert read.names == ["a.npy", "b.tar.gz"]
     assert read.parameters == [{"file": "data/a.npy", "stem": "a"}, {"file": "data/b.tar.gz", "stem": "b.tar"}]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.a", "./*.a", "d/*", "d/.*", "**/*.a", "d/**", "*/*", "*/x.a", "d/**/?.[ab]", "**/**/*.a", "d//*"]
+)
+def test_each_file_finds_what_glob_finds(user, pattern):
+    for name in ("x.a", "d/x.a", "d/.h.a", "d/e/y.b", "d/e/f.a/z.a", ".hidden/x.a", "../up/u.a"):
+        user.write(name)
+    for name, target in {"d/up": "../../up", "d/l.a": "x.a", "d/broken.a": "absent", "d/loop.a": "loop.a"}.items():
+        os.symlink(target, name)
+    read = user.batch(CAT, f'each_file = "{pattern}"')
+    found = sorted(filter(os.path.isfile, set(glob.glob(pattern, recursive=True))))
+    assert [job["file"] for job in read.parameters] == list(map(os.path.normpath, found))
+
+
+@pytest.mark.parametrize("size", [0, 1, 32 << 10, (32 << 10) + 1])
+def test_a_jobs_file_of_any_size_is_hashed_whole(user, size):
+    user.write("x.npy", content := os.urandom(size))
+    [job] = user.batch(CAT, 'each_file = "*.npy"').jobs
+    assert (job.work.file.digest, job.work.file.size) == (hashlib.sha256(content).hexdigest(), size)
 
 
 @pytest.mark.parametrize("start", ["data", "../data", "{absolute}/data"])

@@ -1,6 +1,7 @@
 """The files that a batch file names, and what they are called in a job's folder."""
 
 import contextlib
+import fnmatch
 import functools
 import glob
 import itertools
@@ -92,7 +93,7 @@ def each_file(pattern: str, base: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def is_outside(name: str) -> bool:
-    return name.startswith("/") or ".." in name.split("/")
+    return name[:1] == "/" or (".." in name and ".." in name.split("/"))
 
 
 def _matches(pattern: str, base: Path, folders: bool) -> list[str]:
@@ -105,22 +106,33 @@ def _matches(pattern: str, base: Path, folders: bool) -> list[str]:
         parent = os.path.dirname(folder)
         return parent != folder and (_is_generated(base / folder) or is_generated(parent))
 
-    @functools.cache
-    def files_in(folder: str) -> Collection[str]:
-        """A listing tells them without a call for each."""
-        with contextlib.suppress(OSError), os.scandir(base / folder) as entries:
-            return () if is_generated(folder) else {entry.name for entry in entries if entry.is_file()}
-        return ()
-
     def will_do(name: str) -> bool:
-        folder, slash, last = name.rpartition("/")
-        if last in files_in(folder or slash):
-            return True
         if os.path.isfile(path := os.path.join(base, name)):
             return not is_generated(os.path.dirname(name))
         return folders and os.path.isdir(path) and not is_generated(name)
 
-    return sorted(filter(will_do, set(glob.glob(pattern, root_dir=base, recursive=True))))
+    above, last = os.path.split(pattern)
+    if folders or last == glob.escape(last):
+        return sorted(filter(will_do, set(glob.glob(pattern, root_dir=base, recursive=True))))
+    # One listing tells a folder's names and which are files. With `.` at its end, a pattern finds the folders.
+    inside = os.path.join(above, "**" if last == "**" else "", ".")
+    places = {found[:-1] for found in glob.glob(inside, root_dir=base, recursive=True)}
+    listed = (place for place in places if not is_generated(os.path.dirname(place)))
+    return sorted([place + name for place in listed for name in _files_in(base / place, last)])
+
+
+def _files_in(folder: Path, pattern: str) -> list[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if (entry.name[0] != "." or pattern[0] == ".") and _is_file(entry)]
+        return names if pattern == "*" else fnmatch.filter(names, pattern)
+    return []
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_file()
+    except OSError:  # a link that leads in a circle, or into a closed folder
+        return False
 
 
 def _files_under(source: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

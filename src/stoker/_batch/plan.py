@@ -18,10 +18,11 @@ from stoker._model.work import VariantId
 
 Digest = Callable[[Path, os.stat_result], str]
 
+_SMALL_BYTES = 32 << 10
 _JSON = msgspec.json.Encoder(order="deterministic")  # sorts the parameters by name
 
 
-class Draft(msgspec.Struct, frozen=True):
+class Draft(msgspec.Struct, frozen=True, gc=False):
     """A job before its files have been read."""
 
     label: str
@@ -69,7 +70,8 @@ class Plan:
     extras: dict[VariantId, Extras] = field(default_factory=dict)
     code: dict[Blob, Path] = field(default_factory=dict)  # of the functions in its policy and plan classes
 
-    def resolve(self, digest: Digest, state_dir: Path) -> tuple[Batch, Iterator[NewJob]]:
+    def resolve(self, digest: Digest, state_dir: Path, *, spare_small: bool = False) -> tuple[Batch, Iterator[NewJob]]:
+        """With `spare_small`, a job's own small file is hashed here: asking `digest` costs more than reading it."""
         files = tuple(_file(name, str(path.absolute()), digest) for name, path in sorted(self.files.items()))
         batch = Batch(
             name=self.name,
@@ -83,9 +85,10 @@ class Plan:
         # Relative to the state, so that moving the two together changes nothing.
         folder = os.path.relpath(self.base.resolve(), state_dir.resolve()) if self.in_place else None
         commands = sorted(set(self.commands))
-        return batch, self._jobs(digest, [commands, folder, [(file.name, file.digest) for file in files]])
+        shared: list[object] = [commands, folder, [(file.name, file.digest) for file in files]]
+        return batch, self._jobs(digest, shared, spare_small)
 
-    def _jobs(self, digest: Digest, shared: list[object]) -> Iterator[NewJob]:
+    def _jobs(self, digest: Digest, shared: list[object], spare_small: bool) -> Iterator[NewJob]:
         """What goes into a key is part of the stored format: to change it would make every finished job new."""
 
         @functools.cache
@@ -98,7 +101,8 @@ class Plan:
 
         @functools.cache
         def input_file(name: str) -> File:
-            return _file(name, self.inputs[name], digest)
+            source = self.inputs[name]
+            return (spare_small and _small_file(name, source)) or _file(name, source, digest)
 
         prefix = hashlib.sha256(_encode([*shared, scripts(self.scripts)])).digest()
         keys: dict[bytes, int] = {}
@@ -124,6 +128,22 @@ def _file(name: str, source: str, digest: Digest) -> File:
         return File(name, source, digest(Path(source), stat), stat.st_size)
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}") from None
+
+
+def _small_file(name: str, source: str) -> File | None:
+    """None for one that is large or in any way odd, which `_file` then reads or refuses."""
+    try:
+        source.encode()
+        descriptor = os.open(source, os.O_RDONLY)
+        try:
+            size = os.lseek(descriptor, 0, os.SEEK_END)
+            if size > _SMALL_BYTES or len(content := os.pread(descriptor, size + 1, 0)) != size:
+                return None
+        finally:
+            os.close(descriptor)
+    except (OSError, UnicodeEncodeError):
+        return None
+    return File(name, source, hashlib.sha256(content).hexdigest(), size)
 
 
 def _encode(value: object) -> bytes:
