@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from stoker._abi.markup import leaf
 from stoker._model.plans import Number
-from stoker._wire.blocks import Block, text_of
+from stoker._wire.blocks import Block
 from stoker._wire.host import MOST_COPROC_TYPES, MOST_INSTANCES
 
 _TAG = "stoker_card"
@@ -39,6 +39,6 @@ def write_cards(cards: Iterable[CardReport]) -> str:
 
 def read_cards(request: Block) -> Iterator[CardReport]:
     """One that cannot be read is skipped."""
-    for raw in request.all(_TAG)[: MOST_COPROC_TYPES * MOST_INSTANCES]:
+    for element in request.all(_TAG)[: MOST_COPROC_TYPES * MOST_INSTANCES]:
         with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
-            yield msgspec.json.decode(text_of(raw), type=CardReport)
+            yield msgspec.json.decode(element.text, type=CardReport)

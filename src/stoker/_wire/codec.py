@@ -80,7 +80,7 @@ def flag(element: Element) -> bool:
     return not element.text or bool(number(element))
 
 
-def _integer(element: Element) -> int | None:
+def integer(element: Element) -> int | None:
     value = number(element)
     if value is not None and abs(value) >= 1 << 63:
         raise MarkupError(element.line, f"<{element.tag}> is out of range")
@@ -90,7 +90,7 @@ def _integer(element: Element) -> int | None:
 _LEAVES: dict[object, tuple[Callable[[Element], Any], Callable[[str, Any], str]]] = {
     str: (lambda element: element.text, leaf),
     bool: (flag, leaf),
-    int: (_integer, lambda tag, value: leaf(tag, int(value))),
+    int: (integer, lambda tag, value: leaf(tag, int(value))),
     float: (number, lambda tag, value: leaf(tag, float(value))),
     Verbatim: (lambda element: element.raw.strip(), lambda tag, text: verbatim(tag, text) if text else ""),
 }

@@ -117,10 +117,10 @@ def _disk_bytes(info: Block, preferences: Block, usage: Block) -> int | None:
 
 
 def _coprocs(coprocs: Block) -> Iterator[tuple[Resource, Block]]:
-    elements = [(tag, raw) for tag, raw in coprocs.children if tag in _KINDS or tag == "coproc"]
-    for tag, raw in elements[:MOST_COPROC_TYPES]:
-        coproc = Block(raw)
-        kind = _KINDS.get(tag) or resource_of(coproc.text("type"))
+    elements = [each for each in coprocs.children if each.tag in _KINDS or each.tag == "coproc"]
+    for element in elements[:MOST_COPROC_TYPES]:
+        coproc = Block(element)
+        kind = _KINDS.get(element.tag) or resource_of(coproc.text("type"))
         if kind not in ("", CPU) and coproc.amount("count") >= 1:
             yield kind, coproc
 

@@ -172,17 +172,17 @@ def read_request(body: bytes) -> Request:
         root.integer("hostid") or 0,
         root.integer("rpc_seqno") or 0,
         root.flag("allow_multiple_clients"),
-        root.raw("code_sign_key").strip(),
+        root.raw("code_sign_key"),
     )
-    others = root.block("other_results").whole("other_result").all("other_result")
+    others = root.block("other_results").whole("other_result").blocks("other_result")
     return Request(
         root,
         caller,
         root.block("host_info").text("host_cpid", 64),
-        [_claim(Block(raw)) for raw in root.all("result")],
-        [_name(Block(raw), "other_result") for raw in others] if "other_results" in root else None,
-        [_trickle(raw) for raw in root.all("msg_from_host")],
-        root.raw("global_preferences").strip(),
+        list(map(_claim, root.blocks("result"))),
+        [_name(each, "other_result") for each in others] if "other_results" in root else None,
+        [_trickle(each.raw) for each in root.all("msg_from_host")],
+        root.raw("global_preferences"),
         root.block("global_preferences").amount("mod_time"),
     )
 
@@ -194,8 +194,8 @@ def _claim(result: Block) -> Claim:
         result.integer("state"),
         result.integer("exit_status"),
         result.number("final_elapsed_time") or 0.0,
-        result.raw("stderr_out").strip(),
-        [_output(Block(raw)) for raw in result.all("file_info")],
+        result.raw("stderr_out"),
+        list(map(_output, result.blocks("file_info"))),
     )
 
 
