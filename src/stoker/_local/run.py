@@ -111,7 +111,9 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
 
         publish(settings.door, layout, settings.restart, settings.retry_failed, say)
     with project.transaction():
-        batch = project.submit(time.time(), *plan.resolve(_digest_aloud(project, display), layout.root))
+        batch = project.submit(
+            time.time(), *plan.resolve(_digest_aloud(project, display), layout.root, spare_small=True)
+        )
         taken = 0
         if project.has_releases() and not settings.door:
             from stoker._local.guests import take_all_back
