@@ -101,14 +101,15 @@ class Plan:
 
         @functools.cache
         def input_file(name: str) -> File:
-            source = self.inputs[name]
-            return (spare_small and _small_file(name, source)) or _file(name, source, digest)
+            return _file(name, self.inputs[name], digest)
 
+        # In a loop of their own, since the same calls take longer between those of the database.
+        small = {name: _small_file(name, source) for name, source in self.inputs.items()} if spare_small else {}
         prefix = hashlib.sha256(_encode([*shared, scripts(self.scripts)])).digest()
         keys: dict[bytes, int] = {}
         names: dict[str, int] = {}
         for draft in self.drafts:
-            file = input_file(draft.parameters["file"]) if self.inputs else None
+            file = (small.get(given := draft.parameters["file"]) or input_file(given)) if self.inputs else None
             own = (draft.parameters, draft.line, file and file.digest, scripts(draft.scripts))
             key = hashlib.sha256(prefix + _encode(own)).digest()[:16]
             repeat = keys[key] = keys.get(key, 0) + 1
