@@ -181,3 +181,20 @@ def test_decimal_commas_in_a_list_draw_a_warning(user):
 def test_a_refusal_names_every_error(user):
     message = user.refusal(user.toml, SAMPLE.replace('"90m"', '"soon"').replace("vram", "vrma"))
     assert [line.split()[0] for line in message.splitlines()] == ["b.toml:9:", "b.toml:15:"]
+
+
+def test_headers_in_mixed_case_are_the_same_tables(user):
+    read = user.toml("""\
+[[variant]]
+command = ["echo", "{x}", '''
+[JOBS]''']
+[[Variant]]
+command = "echo b"
+[[variant]]
+command = "echo c"
+[Jobs]
+[jobs.Grid]
+x = [1., -2.]
+""")
+    assert [program.command[-1] for program in read.batch.programs] == ["[JOBS]", "b", "c"]
+    assert read.parameters == [{"x": "1."}, {"x": "-2."}]

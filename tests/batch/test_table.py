@@ -24,6 +24,10 @@ def table(user, content, command='["echo", "{model}", "{lr}"]', more=""):
         PLAIN.replace(",", " ,\xa0"),
         PLAIN.replace("\n", ",,\n,,,\n\n"),
         PLAIN.replace("model,lr", "Model,LR"),
+        f"# {PLAIN}",
+        "model,lr,#lr\ncafé,007,1\nlarge,1e-3,2\n",
+        f"# model,lr\n{PLAIN}",
+        PLAIN.replace("model,lr", "{model},{lr}"),
         f"```csv\n{PLAIN}```\n",
         "Sweep, second try\n\n" + PLAIN,
         "sep=;\n" + PLAIN.replace(",", ";"),
@@ -71,6 +75,11 @@ def test_reads_what_a_spreadsheet_writes(user, rows, delimiter, quoting):
         (PLAIN + "\nx\n", "p.csv:5: the header has 2 columns, but this row 1. Fill it in"),
         (PLAIN + 'x,"1\ny,2\n', "p.csv:4: a value that starts with a double quote does not end with one"),
         (PLAIN + '"big" one,1\n', "p.csv:4: a value that starts with a double quote does not end with one"),
+        (PLAIN + "x;1\n", 'p.csv:4: the header has 2 columns, but this row 1. Put "," between its values'),
+        (PLAIN + "# old\n", "p.csv:4: the header has 2 columns, but this row 1. Remove it: a table has no comments"),
+        ("model lr\na 1\n", "p.csv:1: its columns cannot be told apart"),
+        ("| model | lr |\n|---|---|\n| a | 1 |\n", "p.csv:1: its columns cannot be told apart"),
+        (b"PK\3\4\0\0", "p.csv: this is not a text file, but a spreadsheet"),
         (PLAIN + PLAIN, "p.csv:4: this row repeats the header"),
         ("model,lr,LR\na,1,2\n", "p.csv:1: two columns are named `lr`"),
         (PLAIN.encode() + "thé,1\n".encode("cp1252"), "p.csv:4: this line is not in UTF-8, but other parts are"),
@@ -93,6 +102,14 @@ def test_title_that_looks_like_a_row_is_reported(user):
     assert table(user, "a,1\n" + PLAIN).warnings == (
         "p.csv:2: this row is taken for the header, so all above it is a title and makes no job. If not, move it up",
     )
+
+
+def test_rows_that_were_hardly_meant_as_jobs_are_reported(user):
+    [warning] = table(user, PLAIN + "#old,1\n").warnings
+    assert warning.startswith("p.csv:4: this row starts with #, but a table has no comments, so it makes a job")
+    [warning] = table(user, "lr\n1\nlr\n2\n", '["echo", "{lr}"]').warnings
+    assert warning.startswith("p.csv:3: this row repeats the header, so it makes a job")
+    assert table(user, "model,lr\n#f00,1\n#0f0,2\n").warnings == ()
 
 
 def test_column_with_a_space_in_its_name(user):

@@ -159,7 +159,57 @@ table = "p.csv"
             f"{ECHO}min_driver = 550",
             ["3 error: unknown key `min_driver`, so the batch is refused. Move it under [variant.plan]"],
         ),
-        ("p.toml", "[variant.plan]\n[variant.plan]\nmin_drver = 5", ["3 error: unknown key `min_drver`"]),
+        ("b.toml", f"{ECHO}gpu_type = 'A100'", ["1 warning: variant `gpu` is for `a100` cards, so only hosts that"]),
+        (
+            "b.toml",
+            f"{ECHO}ram = '4G'",
+            ["3 error: unknown key `ram`, so the batch is refused. Did you mean `mem`?"],
+        ),
+        (
+            "b.toml",
+            'outputs = "a, b"\n[[variant]]\ncommand = ["echo", ">", "a"]',
+            ["1 warning: outputs: `a, b` is one name", "3 warning: command: no shell reads it, so the program gets"],
+        ),
+        (
+            "jobs.txt",
+            "echo a &\necho \\&\necho a # b &\n$ echo a\necho\u200b a",
+            ["1 warning: the line ends in &", "4 warning: `$` is a shell's prompt", "5 warning: U+200B does not show"],
+        ),
+        (
+            "app_config.xml",
+            "<app_config><app><name>a\n<max_concurrent>2</max_concurrent></name></app></app_config>",
+            ["2 error: <max_concurrent> stands inside <name>"],
+        ),
+        (
+            "cc_config.xml",
+            "<cc_config><options><device_name></device_name>\n<ncpus> </ncpus></options></cc_config>",
+            ["2 warning: <ncpus> is empty, so it has no effect"],
+        ),
+        (
+            "cc_config.xml",
+            "<cc_config><options>\n# <ncpus>2</ncpus>\n<start_delay>1,500 s</start_delay>\n"
+            "<exclude_gpu><url>http://a.example/</url><type>nvida</type></exclude_gpu></options></cc_config>",
+            [
+                "2 warning: `#` is no comment here, so tags after it count",
+                "3 error: <start_delay> holds `1,500 s`, which cannot be used. Write 1500 s or 1.500 s",
+                "4 warning: only a declared <coproc> can be of the type `nvida`",
+            ],
+        ),
+        (
+            "spec.xml",
+            spec(
+                "<name>a</name><min_cuda_version>12.4</min_cuda_version>",
+                "<name>b</name><min_nvidia_compcap>86</min_nvidia_compcap>",
+                "<name>c</name><gpu_type>nvidia</gpu_type><min_driver_version>550</min_driver_version>",
+            ),
+            [
+                "2 error: <min_cuda_version>: `12.4` will not do, so the file is refused. Write this version as one"
+                " number, 12040",
+                "3 warning: plan class `b` asks for a compute capability below any that exists",
+                "4 warning: plan class `c` asks for a driver below any that exists",
+            ],
+        ),
+        ("p.toml", "[variant.plan]\n[variant.plan]\nmin_drver = 550", ["3 error: unknown key `min_drver`"]),
         ("p.csv", "model,lr\na,0,5\nb,0,6\n", ["2 error: the header has 2", "3 error: the header has 2"]),
         (
             "jobs.txt",
@@ -234,6 +284,26 @@ table = "p.csv"
 )
 def test_each_problem_has_its_line_and_its_class(check, name, content, starts):
     assert_says(check(name, content), *starts)
+
+
+@pytest.mark.parametrize(
+    ("rest", "mend"),
+    [
+        ("[jobs]\ngrid = {\n  lr = [1,2],\n}", "A table in { } must end on its line"),
+        ('name = "open\n', "Close the quotes on this line"),
+        ('name = "C:\\data"', "Write / between folders"),
+    ],
+)
+def test_the_mend_for_a_syntax_error_fits_it(check, rest, mend):
+    [problem] = check("b.toml", ECHO + rest).problems
+    assert mend in problem.text
+
+
+@pytest.mark.parametrize("comment", ["déjà".encode("latin-1"), "設定。".encode("shift-jis")])
+def test_a_comment_in_another_encoding_changes_no_setting(tmp_path, comment):
+    (path := tmp_path / "app_config.xml").write_bytes(b"<!-- %s -->%s" % (comment, APP_CONFIG.encode()))
+    reading = read_app_config(path)
+    assert ([app.name for app in reading.value.apps], reading.problems) == (["café"], ())
 
 
 def test_a_list_is_not_run(check):

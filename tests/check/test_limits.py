@@ -22,7 +22,7 @@ FILES = {
     "lines.txt": ("a\n" * 6_100_000, "more than 6,000,000 lines"),
     "long.txt": ("echo \\\n" * 300_000 + "x", "128 KiB or longer"),
 }
-HUGE = {"huge.toml": "16 MiB", "huge.csv": "512 MiB", "app_config.xml": "1 MB", "client_state.xml": "128 MiB"}
+HUGE = {"huge.toml": "16 MiB", "huge.csv": "512 MiB", "app_config.xml": "1 MiB", "client_state.xml": "128 MiB"}
 
 
 def cap():

@@ -69,7 +69,7 @@ def test_an_empty_file_is_pointed_out(written):
         (os.mkfifo, "not a file"),
         (lambda path: path.symlink_to(path), "cannot be opened (Too many levels"),
         (lambda path: path.write_bytes(b"PK\3\4\0\0"), "not plain text"),
-        (lambda path: path.write_bytes(b" " * (LARGEST_BYTES + 1)), "larger than 1 MB"),
+        (lambda path: path.write_bytes(b" " * (LARGEST_BYTES + 1)), "larger than 1 MiB"),
         (lambda path: path.write_text("<options></options>"), "there is no <cc_config>"),
         (lambda path: path.write_text("ncpus = 4"), "there is no <cc_config>"),
     ],

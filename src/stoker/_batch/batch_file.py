@@ -122,6 +122,8 @@ def _outputs(top: Table) -> tuple[str, ...] | None:
     for name in outputs:
         if not name or is_outside(name):
             top.error("outputs", f"`{name}` is not inside the job's folder. Write a path such as result.json")
+        elif ", " in name:
+            top.warn("outputs", f"`{name}` is one name, so a job fails without such a file. For several, write a list")
     return tuple(outputs) if "outputs" in top.values else None
 
 

@@ -10,6 +10,7 @@ from stoker._input.text import LARGEST_LIST_BYTES, read_text
 
 LONGEST_BYTES = 128 << 10  # of one argument, on Linux
 _QUOTED_OR_NO_BREAK = re.compile(r"""(\\.|'[^']*'|"(?:\\.|[^"\\]++)*+"?)|[\xa0\u202f]""", re.DOTALL)
+_LEFT_RUNNING = re.compile(r"\A[^#]*+(?<![&\\]&)\Z")
 _SETTING = re.compile(r"(?:(?:cd|export|set|ulimit|umask|module|conda activate) [^;&|>\n]*|\w+=[^\s;&|>(`]*)\Z")
 
 
@@ -29,6 +30,9 @@ def read_commands(path: Path, problems: Problems) -> list[tuple[int, str]]:
         elif _SETTING.match(command):
             words = "has no effect on the other lines, since each runs in a shell of its own"
             problems.warn(source, number, f"`{command}` {words}. Put it at the start of each, followed by &&")
+        elif command[-1] == "&" and _LEFT_RUNNING.search(command):
+            words = "the line ends in &, so its job would count as done at once, and its program be ended"
+            problems.warn(source, number, f"{words}. Remove the &: stoker runs the lines side by side")
     return commands
 
 

@@ -1,7 +1,7 @@
 """What a job needs. Flags and the keys of a variant have the same names and are read by the same code."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from stoker._batch import quantities
@@ -27,11 +27,11 @@ def _timeout(text: str) -> float:
     return seconds
 
 
-def _api(text: str) -> str:
-    api = text.strip().lower().replace("hip", "rocm")
-    if api not in APIS:
-        raise ValueError(did_you_mean(api, APIS))
-    return api
+def api(text: str, known: Collection[str] = APIS) -> str:
+    name = text.strip().lower().replace("hip", "rocm")
+    if name not in known:
+        raise ValueError(did_you_mean(name, known))
+    return name
 
 
 def kind(text: str) -> str:
@@ -45,7 +45,7 @@ READERS: dict[str, Callable[[str], object]] = {
     "vram": quantities.size,
     "min_capability": quantities.capability,
     "gpu_type": kind,
-    "api": _api,
+    "api": api,
     "cpus": quantities.share,
     "mem": quantities.size,
     "timeout": _timeout,

@@ -41,13 +41,6 @@ def _capability(text: str) -> Number:
     return capability[:1] if text.strip().isdecimal() else capability
 
 
-def _api(text: str) -> str:
-    api, known = text.strip().lower().replace("hip", "rocm"), (*APIS, "cal", "metal")
-    if api not in known:
-        raise ValueError(did_you_mean(api, known))
-    return api
-
-
 def _gpus(text: str) -> float:
     share = needs.READERS["gpus"](text)
     assert isinstance(share, int)
@@ -68,7 +61,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "name": name,
     "cpu_features": feature,
     "gpu_type": needs.kind,
-    "api": _api,
+    "api": lambda text: needs.api(text, (*APIS, "cal", "metal")),
     "gpus": _gpus,
 }
 _LISTS = ("cpu_features", "bad_virtualbox")

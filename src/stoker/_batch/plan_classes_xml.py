@@ -37,6 +37,9 @@ def _parts(*steps: int) -> Callable[[str], Number]:
     """The reader of a version that is packed into one number, each part but the last counting for so much."""
 
     def read(text: str) -> Number:
+        if steps and re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", text) and text.partition(".")[2].strip("0"):
+            packed = sum(int(part) * step for part, step in zip(text.split("."), (*steps, 1), strict=False))
+            raise ValueError(f"write this version as one number, {packed}")
         rest, parts = _whole(text), []
         for step in steps:
             part, rest = divmod(rest, step)

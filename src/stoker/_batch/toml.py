@@ -13,6 +13,8 @@ from stoker._input.text import read_text
 T = TypeVar("T")
 
 MOST_TABLES = 1000  # under one key
+# By their letters alone these would find no key, or the wrong one: `ram` is nearest to `vram`.
+_OTHER_WORDS = {"ram": "mem", "cores": "cpus", "threads": "cpus", "gpu_mem": "vram", "gpu_memory": "vram"}
 
 
 class Table:
@@ -47,12 +49,13 @@ class Table:
             elif key in known:
                 values[key] = value
             elif not self.problems.full:
-                mend = f"move it {elsewhere[key]}" if key in elsewhere else did_you_mean(key, known)
+                home, like = elsewhere.get(key), _OTHER_WORDS.get(key, key)
+                mend = f"move it {home}" if home else did_you_mean(like, known)
                 self.problems.error(self.path, self.line_of(typed), f"unknown key `{typed[:60]}`; {mend}")
-                if key not in elsewhere and (meant := closest(key, known)) and meant not in given:
+                if not home and (meant := closest(like, known)) and meant not in given:
                     values[meant], self._typed[meant] = value, typed
                     given.add(meant)
-                elif key in elsewhere and key in ("command", "grid", "table", "each_file"):
+                elif home and key in ("command", "grid", "table", "each_file"):
                     self.whole = False
         self.values = values
 

@@ -30,8 +30,11 @@ _AMOUNTS = (
 _RESPELT = re.compile(
     rf"({_STRING_OR_COMMENT})|^([ \t]*+(?i:{_AMOUNTS})[ \t]*+=[ \t]*+)([0-9.](?:[\w.,/:+-]| ++(?=\w))*+)(?<!,)"
     r"(?=[ \t]*+(?:#|$))|(?<![\w.:+-])(?:0[xob]|\+[0-9]|-0|(?<!\b0,)0[0-9]|-?\.[0-9]|(?i:true|false)\b"
-    r"|-?[0-9]{20}|[-0-9]*[0-9]_|(?:[0-9-]{10}[Tt ])?[0-9]{2}:)[\w.:+-]*+(?![ \t]*+=)",
+    r"|-?[0-9]++\.(?![\w.])|-?[0-9]{20}|[-0-9]*[0-9]_|(?:[0-9-]{10}[Tt ])?[0-9]{2}:)[\w.:+-]*+(?![ \t]*+=)",
     re.MULTILINE,
+)
+_HEADER = re.compile(
+    rf"{_STRING_OR_COMMENT}|^([ \t]*+\[\[?[ \t]*+(?i:(?:variant|jobs)(?:\.plan|\.grid)?)[ \t]*+\])", re.MULTILINE
 )
 _NESTING = re.compile(rf"((?<![\w.-])(?:[\w-]++[ \t]*+\.[ \t]*+){{{DEEPEST}}})|([\[{{])|[\]}}]")
 _PLACE = re.compile(
@@ -50,6 +53,8 @@ def read_values(path: Path, text: str, problems: Problems) -> dict[str, Any]:
     """A line with a syntax error is noted and left out, if the rest can be read without it. Raises Refusal."""
     text = _ODD_SPACE.sub(lambda match: match[1] or " ", text)
     _check_depth(path, text)
+    # In two spellings they would be two tables, and the order of the variants would be lost.
+    text = _HEADER.sub(lambda match: match[0].lower() if match[1] else match[0], text)
     for found in _DECIMAL_COMMAS.finditer(text):
         if found[1]:
             words = "each comma in this list starts another value, so 0,5 is two. For decimals, write points"
@@ -63,7 +68,8 @@ def read_values(path: Path, text: str, problems: Problems) -> dict[str, Any]:
             number, cause = _place(str(error), lines)
         line = typed[number - 1]
         words = f"this is not valid TOML ({cause}): `{line.strip()[:80]}`. {_mend(path, line[:1000], cause)}"
-        stands_alone = "=" in lines[number - 1] and line.count("[") == line.count("]") and "end of" not in cause
+        closed = len(re.findall(r"[\[{]", line)) == len(re.findall(r"[\]}]", line))
+        stands_alone = "=" in lines[number - 1] and closed and "end of" not in cause
         if not stands_alone or tries * len(text) > _MOST_REREAD or problems.full or path.suffix.lower() != ".toml":
             break
         problems.error(path, number, words)
@@ -103,6 +109,10 @@ def _mend(path: Path, line: str, cause: str) -> str:
         return f"Replace the typographic character U+{ord(odd[0]):04X} with a plain quote"
     if line.startswith("```"):
         return "Remove the Markdown fences"
+    if line.count("{") > line.count("}"):
+        return "A table in { } must end on its line. For a long grid, write [jobs.grid] and a line for each parameter"
+    if "\\n" in cause and not line.rstrip().endswith('\\"'):
+        return 'Close the quotes on this line. Text of several lines goes in """'
     if "\\" in cause or "hex value" in cause:
         return "Write / between folders, and put text that holds a backslash in single quotes"
     if re.search(r"=[\s\[]*[0-9]+,[0-9]", line):

@@ -15,6 +15,7 @@ from stoker._model.batch import Program
 
 Command = tuple[str, ...]
 
+_OPERATORS = frozenset({">", ">>", "2>", "2>&1", "&>", "<", "|", "&&", "||"})
 _QUOTED_OR_OPERATOR = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\]++)*+"?|([|&;<>`]+|\$[\w{(]\w*\}?)""")
 
 
@@ -33,6 +34,9 @@ def read_command(variant: Table) -> Command:
         except ValueError as error:
             variant.error("command", f"{error}. Write it as a list of words")
             return ()
+    elif operator := next(filter(_OPERATORS.__contains__, words), None):
+        effect = f"no shell reads it, so the program gets `{operator}` as an argument"
+        variant.warn("command", f'{effect}. If that is not meant, use ["sh", "-c", "..."]')
     if words and words[0]:
         return tuple(words)
     if variant.whole:

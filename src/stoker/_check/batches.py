@@ -15,6 +15,7 @@ from stoker._batch.serving import Purpose
 from stoker._batch.table import read_table
 from stoker._batch.toml import Table
 from stoker._check.classes import check_class
+from stoker._check.kinds import PLAN_HEADER
 from stoker._check.shell_lines import check_lines
 from stoker._input.problems import Problems
 from stoker._input.text import read_text
@@ -53,7 +54,7 @@ def _check_native(path: Path, plan: Plan, problems: Problems) -> None:
 
 def check_plan_tables(path: Path, problems: Problems) -> None:
     """As `stoker plan import` prints them: one [variant.plan] after another."""
-    text = re.sub(r"(?im)^[ \t]*\[[ \t]*variant\.plan[ \t]*\]", "[[plan]]", read_text(path))
+    text = re.sub(PLAN_HEADER, "[[plan]]", read_text(path))
     top = Table.read(path, problems, text)
     top.expect(("plan",), {})
     for table in top.tables("plan"):

@@ -25,6 +25,12 @@ _UNHEARD_OF: dict[str, tuple[str, object]] = {
     "vram_bytes": ("an amount of GPU memory", 2 << 40),
     "ram_bytes": ("an amount of memory", 64 << 40),
 }
+_TOO_OLD = {
+    "min_capability": ("a compute capability", (1,), "806 for 8.6"),
+    "min_opencl": ("an OpenCL version", (1,), "102 for 1.2"),
+    "min_cuda": ("a CUDA version", (1,), "12040 for 12.4"),
+    "min_driver": ("a driver", (10,), "55054 for 550.54"),
+}
 
 
 def check_class(
@@ -51,5 +57,12 @@ def _doubts(plan: PlanClass) -> Iterator[str]:
             yield f"asks for {what} beyond any that exists, so no host can meet it. Check that figure and its unit"
     if plan.max_capability and plan.max_capability < (1,):
         yield "allows only compute capabilities below 1.0, so no host can meet it. For 8.6, the XML has 806"
-    if plan.gpu_type and plan.gpu_type not in _KINDS and (near := closest(plan.gpu_type, _KINDS)):
-        yield f"is for `{plan.gpu_type}` cards, so only hosts that declare one can meet it. Did you mean `{near}`?"
+    for field, (what, oldest, packed) in _TOO_OLD.items():
+        if (value := getattr(plan, field)) and value < oldest and (field != "min_driver" or plan.gpu_type == "nvidia"):
+            yield f"asks for {what} below any that exists, so that limit has no effect. The XML has {packed}"
+    if plan.gpu_type and plan.gpu_type not in _KINDS:
+        words = f"is for `{plan.gpu_type}` cards, so only hosts that declare one can meet it"
+        if near := closest(plan.gpu_type, _KINDS):
+            yield f"{words}. Did you mean `{near}`?"
+        elif any(map(str.isdigit, plan.gpu_type)):
+            yield f"{words}. If that is a model, name its maker, and narrow it by vram or min_capability"

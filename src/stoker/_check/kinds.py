@@ -68,7 +68,7 @@ _TELLING_TAGS = {
 }
 # Projects call other files job.xml too.
 NAMES: dict[str, Kind] = {f"{kind}.xml": kind for kind in (*ROOTS.values(), Kind.GLOBAL_PREFS) if kind is not Kind.JOB}
-_PLAN_HEADER = r"(?im)^[ \t]*\[[ \t]*variant\.plan[ \t]*\]"
+PLAN_HEADER = r"(?im)^[ \t]*\[[ \t]*variant\.plan[ \t]*\]"
 _VARIANT = r"(?im)^[ \t]*(\[\[?[ \t]*vari[ae]nts?[ \t]*\]|variant[ \t]*=[ \t]*\[)"
 
 
@@ -85,7 +85,7 @@ def kind_of(path: Path) -> Kind:
         if kind := markup_kind(path.name, head):
             return kind
         raise refusal(path, 1, "this is none of the BOINC files that stoker knows. Check the name of its first tag")
-    if re.search(_PLAN_HEADER, head) and not is_batch(head):
+    if re.search(PLAN_HEADER, head) and not is_batch(head):
         return Kind.PLAN_TABLES
     if suffix == ".toml" or is_batch(head):
         return Kind.BATCH
@@ -101,7 +101,7 @@ def head_of(path: Path) -> str:
             head = file.read(_HEAD_BYTES)
     except OSError as error:
         raise refusal(path, 1, f"it cannot be opened ({error.strerror}). Check its permissions") from None
-    return (text.decode(head) or markup.decode(head)).lstrip("\ufeff")
+    return (text.decode_markup(head) or markup.decode(head)).lstrip("\ufeff")
 
 
 def is_batch(head: str) -> bool:

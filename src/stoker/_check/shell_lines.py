@@ -12,6 +12,7 @@ from stoker._input.problems import Problems
 _MOST_ASKED = 300  # lines shown to the shell, each of which takes a process
 _START = re.compile(r"(?:\w+=[\w.,/:-]*+ ++)*+([\w./+-]++)(?:[ \t]++([\w./+-]++)(?!\S)|(?!\S))")
 _DOUBTFUL = re.compile(r"""['"`(){}]|^(?:if|for|while|until|case|then|else|fi|do|done|esac)\b|[|&<>]$""")
+_UNSEEN = re.compile("[\xad\u2000-\u200b\u2060\ufeff]")
 _NUMBERS = re.compile(r"[0-9]+")
 _OF_THE_SHELL = """. [ alias builtin case cd command conda coproc declare do done echo elif else esac eval exec exit
     export false fi for function if kill let local module printf pushd read readonly select set shopt source test then
@@ -31,6 +32,11 @@ def check_lines(path: Path, commands: list[tuple[int, str]], problems: Problems)
         if not command.isascii() and (odd := re.search(r"(?<!\S)[\u2018\u201c\u201e\u2013\u2014](?=\S)", command)):
             words = f"U+{ord(odd[0]):04X} is typographic, so the shell takes it for plain text"
             problems.warn(path, line, f"{words}. If a quote or an option is meant, type it again")
+        elif not command.isascii() and (odd := _UNSEEN.search(command)):
+            words = f"U+{ord(odd[0]):04X} does not show, or looks like a space, so the shell takes it into a word"
+            problems.warn(path, line, f"{words}. Type that part again")
+        if command.startswith("$ "):
+            problems.warn(path, line, "`$` is a shell's prompt, so this job would fail. Remove it")
         if _DOUBTFUL.search(command):
             if (shape := _NUMBERS.sub("0", command)) not in verdicts and len(verdicts) < _MOST_ASKED:
                 verdicts[shape] = _why_unreadable(command)

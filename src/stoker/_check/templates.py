@@ -127,12 +127,8 @@ def read_job(path: Path) -> Sheet:
     return sheet
 
 
-def _noting(read: Callable[[Path], Sheet]) -> Callable[[Path, Problems], None]:
-    return lambda path, problems: problems.extend(read(path).problems)
-
-
-CHECKS = {
-    Kind.INPUT_TEMPLATE: _noting(read_input_template),
-    Kind.OUTPUT_TEMPLATE: _noting(read_output_template),
-    Kind.JOB: _noting(read_job),
+CHECKS: dict[Kind, Callable[[Path, Problems], None]] = {
+    Kind.INPUT_TEMPLATE: lambda path, found: found.extend(read_input_template(path).problems),
+    Kind.OUTPUT_TEMPLATE: lambda path, found: found.extend(read_output_template(path).problems),
+    Kind.JOB: lambda path, found: found.extend(read_job(path).problems),
 }

@@ -1,7 +1,6 @@
 """The files that a volunteer writes."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 
 from stoker._check.kinds import Kind
@@ -31,14 +30,10 @@ def _app_config(path: Path) -> Iterable[Problem]:
             yield Problem(path, rule.line, f"{words}, so this block has no effect; {mend}")
 
 
-def _noting(read: Callable[[Path], Iterable[Problem]]) -> Callable[[Path, Problems], None]:
-    return lambda path, problems: problems.extend(read(path))
-
-
-CHECKS = {
-    Kind.CC_CONFIG: _noting(lambda path: read_cc_config(path).problems),
-    Kind.APP_CONFIG: _noting(_app_config),
-    Kind.APP_INFO: _noting(lambda path: read_app_info(path).problems),
-    Kind.GLOBAL_PREFS: _noting(partial(problems_in_prefs, kind=PREFS)),
-    Kind.GLOBAL_PREFS_OVERRIDE: _noting(partial(problems_in_prefs, kind=OVERRIDE)),
+CHECKS: dict[Kind, Callable[[Path, Problems], None]] = {
+    Kind.CC_CONFIG: lambda path, found: found.extend(read_cc_config(path).problems),
+    Kind.APP_CONFIG: lambda path, found: found.extend(_app_config(path)),
+    Kind.APP_INFO: lambda path, found: found.extend(read_app_info(path).problems),
+    Kind.GLOBAL_PREFS: lambda path, found: found.extend(problems_in_prefs(path, PREFS)),
+    Kind.GLOBAL_PREFS_OVERRIDE: lambda path, found: found.extend(problems_in_prefs(path, OVERRIDE)),
 }

@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 
 NUMBER = r"(?:[0-9]{1,15}(?:[.,][0-9]{0,20})?|[.,][0-9]{1,20})"
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
+THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _SECONDS = {
     word: seconds
     for words, seconds in (
@@ -24,14 +24,14 @@ def squeezed(text: str) -> str:
 
 
 def exact(text: str) -> Fraction:
-    if _THOUSANDS.fullmatch(text):
+    if THOUSANDS.fullmatch(text):
         raise ValueError(f"write {text.replace(',', '.')} or {text.replace(',', '')}, whichever you mean")
     return Fraction(text.replace(",", "."))
 
 
 def real(text: str) -> float:
     """One that may have an exponent."""
-    if _THOUSANDS.fullmatch(text.strip()):
+    if THOUSANDS.fullmatch(text.strip()):
         raise ValueError("write it without the comma, or with a point")
     return float(text.replace(",", "."))
 

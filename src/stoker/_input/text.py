@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
+from stoker._abi import markup
 from stoker._input.hints import no_such_file
 from stoker._input.problems import refusal
 from stoker._model.errors import InputError
@@ -20,6 +21,7 @@ MOST_LINES = 6_000_000
 _CHUNK_BYTES = 1 << 20
 _WRITER_WAIT_S = 2.0
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # ZIP, and the older files of Office
 _SURELY_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf")
 
 
@@ -59,6 +61,12 @@ def decode(data: bytes) -> str | None:
     return None
 
 
+def decode_markup(data: bytes) -> str | None:
+    """The stock parsers take any bytes, so a comment in another encoding must neither stop nor garble the rest."""
+    text = None if _SURELY_UTF8.search(data) and not data.startswith(_WIDE) else decode(data)
+    return decode(markup.decode(data).encode()) if text is None else text
+
+
 def _without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
@@ -82,6 +90,9 @@ def _read(path: Path, file: BinaryIO, largest: int, start: bytes = b"") -> bytes
     while chunk := file.read(_CHUNK_BYTES):
         data += chunk
         lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+        if data.startswith(_PACKED):
+            words = "this is not a text file, but a spreadsheet, a document or an archive"
+            raise refusal(path, 0, f"{words}. Save it as CSV or as plain text")
         if b"\0" in chunk and not data.startswith(_WIDE):
             line = data.count(b"\n", 0, data.index(0)) + 1
             raise refusal(path, line * (line > 1), "this is not a text file, as it holds a NUL. Save it as plain UTF-8")

@@ -82,4 +82,4 @@ def _card_use(sheet: Sheet, given: Block) -> CardUse | None:
         sheet.warn(given.line, "<gpu> sets nothing, so it has no effect. Add <tasks_per_gpu> or <max_concurrent>")
         return None
     usage = 1 / given["tasks_per_gpu"] if "tasks_per_gpu" in given else given.get("gpu_usage")
-    return CardUse(cards=card_name(given), gpu_usage=usage, max_concurrent=given.get("max_concurrent"))
+    return CardUse(cards=card_name(sheet, given), gpu_usage=usage, max_concurrent=given.get("max_concurrent"))

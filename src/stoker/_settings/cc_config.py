@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import asdict, fields, replace
 
 from stoker._abi.markup import block, leaf
+from stoker._model.devices import VENDORS
 from stoker._settings import support
 from stoker._settings.records import CardHeat, CardName, Declared, Exclusion, Options, Proxy, Reading, Reservation
 from stoker._settings.shapes import CC_CONFIG
@@ -15,6 +16,7 @@ from stoker._settings.sheet import Block, Sheet
 from stoker._wire.records import name_of, resource_of
 
 _IGNORE_TAG_OF = {kind: tag for tag, kind in reversed(support.IGNORE_TAGS.items())}
+_USUAL_TYPES = ("NVIDIA", "ATI", "AMD", "intel_gpu")
 _COMPOSITE = ("declared", "exclusions", "heat_limits", "ignored", "log_flags", "others", "proxy", "reservations")
 _PLAIN = {each.encode_name: each.name for each in fields(Options) if each.name not in _COMPOSITE}
 
@@ -27,17 +29,17 @@ def read_cc_config(path: Path, text: str | None = None) -> Reading[Options]:
         **{name: given[tag] for tag, name in _PLAIN.items() if tag in given},
         declared=_declared(sheet, given.each("coproc")),
         exclusions=[
-            Exclusion(url=each["url"], cards=card_name(each), app=each.get("app"))
+            Exclusion(url=each["url"], cards=card_name(sheet, each), app=each.get("app"))
             for each in given.each("exclude_gpu")
             if sheet.complete(each, "url") and each.sound
         ],
         heat_limits=[
-            CardHeat(cards=card_name(each), max_temperature=each["max_temperature"])
+            CardHeat(cards=card_name(sheet, each), max_temperature=each["max_temperature"])
             for each in given.each("gpu_temperature")
             if sheet.complete(each, "max_temperature") and each.sound
         ],
         reservations=[
-            Reservation(cards=card_name(each), program=each["program"])
+            Reservation(cards=card_name(sheet, each), program=each["program"])
             for each in given.each("reserve_gpu")
             if sheet.complete(each, "program") and each.sound
         ],
@@ -56,9 +58,16 @@ def read_cc_config(path: Path, text: str | None = None) -> Reading[Options]:
     return Reading(options, sheet.problems)
 
 
-def card_name(given: Block) -> CardName:
+def card_name(sheet: Sheet, given: Block) -> CardName:
     number = given.get("device_num", -1)
     kind = name_of(resource_of(given["type"])) if "type" in given else None
+    if (
+        kind
+        and resource_of(kind).lower() not in (*VENDORS, "apple_gpu")
+        and (near := sheet.closest(kind, _USUAL_TYPES))
+    ):
+        words = f"only a declared <coproc> can be of the type `{kind[:40]}`, so without one this block has no effect"
+        sheet.warn(given.lines["type"], f"{words}. Did you mean {near}?")
     return CardName(type=kind, device_num=None if number < 0 else number, uuid=given.get("uuid"))
 
 

@@ -13,13 +13,14 @@ from stoker._abi import markup
 from stoker._abi.markup import Element
 from stoker._input.hints import closest, flaws_in_words
 from stoker._input.problems import Problem, Problems
-from stoker._input.text import decode
+from stoker._input.text import decode_markup
+from stoker._settings import values as v
 from stoker._settings.shapes import APP_INFO, FILES, Leaf, Many, Shape, skipped
-from stoker._settings.values import Unusable
 
 LARGEST_BYTES = 1 << 20
 MOST_PROBLEMS = 50  # errors, and as many warnings; a client makes a notice of each
 _PADDING = " \t\n\xa0\u200b\ufeff"
+_MAY_BE_EMPTY = (skipped, v.words, v.file_name, v.slot_path)  # the Manager writes each text, set or not
 
 
 class Block(dict[str, Any]):
@@ -96,8 +97,8 @@ class Sheet:
             if not stat.S_ISREG(facts.st_mode):
                 trouble = "this is not a file, so nothing is read. Put a file in its place, or remove it"
             elif facts.st_size > LARGEST_BYTES:
-                trouble = "the file is larger than 1 MB, so it is not read. See whether it is the right one"
-            elif (text := decode(self.path.read_bytes())) is None:
+                trouble = "the file is larger than 1 MiB, so it is not read. See whether it is the right one"
+            elif (text := decode_markup(self.path.read_bytes())) is None:
                 trouble = "this is not plain text, so nothing is read. Save it as plain text, in UTF-8"
             else:
                 return text
@@ -131,20 +132,36 @@ class Sheet:
             if value is not None:
                 self._keep(block, child, value, isinstance(rule, Many))
         for line, text in () if self.broken else block.element.strays():
-            self.warn(line, f"`{text[:40]}` is not in a tag, so it has no effect. Put it in one, or in <!-- and -->")
+            if text.startswith(("#", "//")):
+                self.warn(line, f"`{text[:40]}` is no comment here, so tags after it count. Use <!-- and -->")
+            else:
+                self.warn(
+                    line, f"`{text[:40]}` is not in a tag, so it has no effect. Put it in one, or in <!-- and -->"
+                )
 
     def _value(self, block: Block, element: Element, read: Leaf) -> object:
         text = element.text.strip(_PADDING)
+        lost = next((each for each in element.children if each.closed and each.tag in self._homes), None)
+        if lost and read is not skipped and (lost.raw or text[:1] != "<"):  # a template has <url><UPLOAD_URL/></url>
+            words = f"<{lost.tag}> stands inside <{element.tag}>, so neither can be used"
+            self.error(lost.line, f"{words}. Put </{element.tag}> before it")
+            block.sound = False
+            return None
         if not text and "=" in element.attributes and read is not skipped:
             tag = element.tag
             self.warn(element.line, f"<{tag}> takes no attributes, so they have no effect. Write <{tag}>VALUE</{tag}>")
         try:
-            return read(text)
-        except Unusable as wanted:
+            value = read(text)
+        except v.Unusable as wanted:
             shown = "nothing" if not text else "text" if "passwd" in element.tag else f"`{' '.join(text[:40].split())}`"
             self.error(element.line, f"<{element.tag}> holds {shown}, which cannot be used. Write {wanted}")
             block.sound = False
             return None
+        if value is None and not text and "=" not in element.attributes and read not in _MAY_BE_EMPTY:
+            self.warn(
+                element.line, f"<{element.tag}> is empty, so it has no effect. Write a number in it, or remove it"
+            )
+        return value
 
     def _keep(self, block: Block, element: Element, value: object, repeated: bool) -> None:
         tag = element.tag

@@ -9,7 +9,6 @@ from stoker._settings.cards import is_identity
 from stoker._wire.names import file_name_problem, slot_path_problem
 
 _NUMBER = re.compile(r"[+-]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][+-]?\d++)?", re.ASCII)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)", re.ASCII)
 _WORDS = {"": True, "true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _LARGEST = 1e18
@@ -46,7 +45,7 @@ def number(least: float = 0, most: float = _LARGEST, *, whole: bool = False) -> 
     def read(text: str) -> float | None:
         if not text:
             return None
-        if _THOUSANDS.fullmatch(text) and float(text.replace(",", "")) <= most:
+        if amounts.THOUSANDS.fullmatch(text) and float(text.replace(",", "")) <= most:
             raise Unusable(f"{text.replace(',', '')} or {text.replace(',', '.')}, whichever is meant")
         if not _NUMBER.fullmatch(text):
             raise Unusable(wanted)
@@ -67,6 +66,8 @@ def with_unit(read: Callable[[str], object], unit: str) -> Callable[[str], objec
     convert = amounts.size if unit[-1] == "B" else amounts.duration
 
     def converting(text: str) -> object:
+        if (amount := re.fullmatch(r"([0-9,]++)\s*+[A-Za-z]++", text)) and amounts.THOUSANDS.fullmatch(amount[1]):
+            raise Unusable(f"{text.replace(',', '')} or {text.replace(',', '.')}, whichever is meant")
         with contextlib.suppress(ValueError):  # the tag's own reader says what it wants
             if not _NUMBER.fullmatch(text):
                 text = repr(convert(text) / convert(f"1{unit}"))
