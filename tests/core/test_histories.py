@@ -109,7 +109,7 @@ def stormy_history(seed):
     return world, withdrawn - {None}
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(25), 34])  # in 34, an urgent task's claim lapses and is made again
 def test_through_any_mishap_everything_has_a_reason_and_every_task_ends_exactly_once(seed):
     world, withdrawn = stormy_history(seed)
     world.pause()

@@ -8,10 +8,11 @@ from stoker._emulator.drawing import COLUMNS, draw
 from stoker._emulator.figures import Meter
 from stoker._emulator.live import Notes
 from stoker._emulator.live_report import Run, report
-from stoker._emulator.scenario import DAY_S, Card, Project, Scenario
+from stoker._emulator.scenario import Card, Project, Scenario
 from stoker._emulator.timeline import Span, Timeline
 from stoker._emulator.world import Outcome
 from stoker._model.devices import Device
+from stoker._model.units import DAY_S
 
 SCENARIOS = Path(__file__).resolve().parents[2] / "benchmarks/scheduling/scenarios"
 QUARTER_S = DAY_S / 4

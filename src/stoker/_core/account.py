@@ -13,16 +13,17 @@ from zlib import crc32
 from stoker._model import reasons as r
 from stoker._model.events import ReplyReceived, ReportReady
 from stoker._model.projects import Ask, Backoff, Errand, Project, Resource, Standing
+from stoker._model.units import DAY_S
 from stoker._model.work import Task, TaskId
 
 FIRST_RETRY_S = 60.0
 LONGEST_RETRY_S = 4 * 3600.0
 FIRST_BACKOFF_S = {True: 30.0, False: 120.0}  # by whether the project has served the resource
-LONGEST_BACKOFF_S = {True: 3600.0, False: 86400.0}
+LONGEST_BACKOFF_S = {True: 3600.0, False: 1.0 * DAY_S}
 LEAST_GAP_S = 5.0  # after a call that settled nothing, so that a faulty server is not called in a loop
 REPORT_AFTER_S = 3600.0
 MOST_REPORTS = 64
-HALF_LIFE_S = 7 * 86400.0
+HALF_LIFE_S = 7.0 * DAY_S
 RECENT_TASKS = 20
 
 Level = tuple[bool, float]  # the lower, the more is owed; backups come last

@@ -18,10 +18,11 @@ from stoker._core.portions import Appetite, Offer, Want, limit
 from stoker._core.program import Program
 from stoker._model import reasons as r
 from stoker._model.projects import CPU, Resource
+from stoker._model.units import DAY_S
 from stoker._model.work import WHOLE, Assignment, Demand, Variant
 
 SOON_S = 180.0  # about what it takes to get a task
-RETRY_SLOW_S = 7 * 86400.0  # after this, a project whose tasks took too long may have changed them
+RETRY_SLOW_S = 7.0 * DAY_S  # after this, a project whose tasks took too long may have changed them
 
 
 class Appetites:

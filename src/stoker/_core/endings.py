@@ -52,7 +52,7 @@ class Endings:
                 checks[card] = card.checks_begun + 1
         self._settling[run] = checks
         if run.demand.vram_bytes and not self.shutting_down:
-            self._outbox.commands.append(c.ReadDevices(reason=r.Unverified(), cause=self._outbox.cause))
+            self._outbox.commands.append(c.ReadDevices(reason=r.Unverified()))
 
     def settle(self, now: float) -> None:
         for run, checks in list(self._settling.items()):

@@ -23,12 +23,13 @@ from stoker._core.pools import Amounts, Pool
 from stoker._core.program import Program
 from stoker._core.queue import Entry, Lane, Queue
 from stoker._model.projects import CPU, Resource
+from stoker._model.units import DAY_S
 from stoker._model.work import WHOLE, Hold
 
 RISK = 1.5
 LATE = 1.1
 GUARD_S = 1800.0  # for the time until the next forecast, a checkpoint, the upload and the report
-AWAY_S = 1.5 * 86400  # a machine that is away for a part of the time may be so for that part of this at a stretch
+AWAY_S = 1.5 * DAY_S  # a machine that is away for a part of the time may be so for that part of this at a stretch
 GAP_STEP = 1.1  # gaps further ahead are noted more coarsely
 DUE_STEP_S = 600
 USELESS = WHOLE // 20  # of a card

@@ -334,7 +334,7 @@ class Host:
             card.refresh(now, preferences.card_temperatures_c.get(card.id, preferences.max_temperature_c))
             if not self._endings.shutting_down and card.begin_check_if_due(now):
                 why = card.failed_check or r.Unverified()
-                outbox.commands.append(c.CheckDevice(card.id, reason=why, cause=outbox.cause))
+                outbox.commands.append(c.CheckDevice(card.id, reason=why))
             trouble = card.out_of_use() or card.hot
             before = self._announced.setdefault(card.id, None)
             if type(trouble) is not type(before) and (trouble or not card.checking):

@@ -182,8 +182,7 @@ class Planner:
         for resource, ask in order.asks.items():
             if ask.card:
                 account.supply(resource).described = self._ledger.cards[ask.card].device.model
-        reason, cause = r.Calling(errand), self._outbox.cause
-        self._outbox.commands.append(ContactProject(account.project.id, errand, order.asks, reason=reason, cause=cause))
+        self._outbox.commands.append(ContactProject(account.project.id, errand, order.asks, reason=r.Calling(errand)))
 
 
 def _openings(account: Account) -> list[float]:

@@ -74,6 +74,7 @@ class Preemption:
     def wake_at(self, now: float) -> float | None:
         times = [at for claim in self._claims.values() for at in (claim.force_at, claim.lapse_at)]
         times += [] if self._crowded_at is None else [self._crowded_at + FEEDER_WAIT_S]
+        times += [lane.claim_after for lane in self._queue.lanes.values() if self._is_held_back(now, lane)]
         return min((at for at in times if at > now), default=None)
 
     def hold_room(self) -> None:
@@ -210,6 +211,10 @@ class Preemption:
             else:
                 self._thwarted |= self._cannot_wait(lane)
         return made
+
+    def _is_held_back(self, now: float, lane: Lane) -> bool:
+        """Its last claim has lapsed, and it will want another as soon as it may."""
+        return now < lane.claim_after and self._cannot_wait(lane)
 
     def _cannot_wait(self, lane: Lane) -> bool:
         return bool(lane.pressing or (lane.head.urgent and lane.overtaken)) or self._has_its_place(lane)

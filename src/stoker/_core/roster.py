@@ -17,9 +17,10 @@ from stoker._core.supervision import Supervisor
 from stoker._model import reasons as r
 from stoker._model.commands import TaskFailed
 from stoker._model.events import ProjectChanged
+from stoker._model.units import DAY_S
 from stoker._model.work import WHOLE, ProjectId, Task, TaskId, Variant, VariantId
 
-FAR_PAST_S = 7 * 86400.0
+FAR_PAST_S = 7.0 * DAY_S
 TOO_WIDE_S = 3600.0
 
 

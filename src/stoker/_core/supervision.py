@@ -34,14 +34,14 @@ class Supervisor:
             self._set_suspension(now, run, None, placed)
             return
         afresh = bool(run.entry.program) and self._begin(run)
-        start = c.StartTask(run.task, run.variant, run.card_ids, afresh, reason=placed, cause=self._outbox.cause)
+        start = c.StartTask(run.task, run.variant, run.card_ids, afresh, reason=placed)
         self._outbox.commands.append(start)
 
     def supervise(self, now: float) -> None:
         for run in self._ledger.runs.values():
             if run.stop or run.exit:
                 continue
-            pause = self._pause(now, run) if run.entry.program else None
+            pause = self._pause(now, run) if run.entry.program else self._batch_pause()
             if stop := _why_stop(now, run) or (pause if run.evict_at is not None and now >= run.evict_at else None):
                 self.stop(run, stop)
             elif run.entry.parked:
@@ -79,7 +79,7 @@ class Supervisor:
         if run.entry.parked and not run.stop:
             self._queue.remove(run.entry)
         if not run.stop:
-            self._outbox.commands.append(c.StopTask(run.task, reason=reason, cause=self._outbox.cause))
+            self._outbox.commands.append(c.StopTask(run.task, reason=reason))
         run.stop = reason
 
     def _begin(self, run: Run) -> bool:
@@ -102,14 +102,19 @@ class Supervisor:
             run.evict_at = now + (GPU_PAUSE_S if run.epochs else CPU_PAUSE_S)
         return pause
 
+    def _batch_pause(self) -> r.Reason | None:
+        """A batch has no checkpoints, so its jobs stay in memory. A pause that is not endless only drains it."""
+        pause = self._ledger.activity.tasks
+        return r.AllPaused(pause) if pause and pause.endless else None
+
     def _set_suspension(self, now: float, run: Run, suspension: r.Reason | None, resumption: r.Reason) -> None:
         outbox = self._outbox
         if suspension and not run.suspension:
             run.suspended_at = now
-            outbox.commands.append(c.SuspendTask(run.task, reason=suspension, cause=outbox.cause))
+            outbox.commands.append(c.SuspendTask(run.task, reason=suspension))
         elif run.suspension and not suspension:
             run.started_at += now - run.suspended_at
-            outbox.commands.append(c.ResumeTask(run.task, reason=resumption, cause=outbox.cause))
+            outbox.commands.append(c.ResumeTask(run.task, reason=resumption))
         run.suspension = suspension
         self._ledger.meter(now, run)
 

@@ -13,8 +13,8 @@ from importlib.resources import files
 from string import Template
 
 from stoker._emulator.live_report import Report, Run, Table, tables
-from stoker._emulator.scenario import DAY_S
 from stoker._emulator.timeline import Span
+from stoker._model.units import DAY_S
 from stoker._wording import text
 
 COLUMNS = 720

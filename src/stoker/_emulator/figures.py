@@ -11,7 +11,8 @@ from math import sqrt
 from msgspec import Struct
 
 from stoker._emulator.jobs import Work
-from stoker._emulator.scenario import DAY_S, STEP_S, Card, Scenario
+from stoker._emulator.scenario import STEP_S, Card, Scenario
+from stoker._model.units import DAY_S
 
 CARD_YIELD = 0.2
 

@@ -6,9 +6,10 @@ Each is fair: every resource has an app that can fill it, and a job that runs at
 from math import exp, log
 from random import Random
 
-from stoker._emulator.scenario import DAY_S, App, Card, Project, Scenario, Uptime
+from stoker._emulator.scenario import App, Card, Project, Scenario, Uptime
 from stoker._model.devices import Device
 from stoker._model.projects import CPU, Resource
+from stoker._model.units import DAY_S
 from stoker._settings.records import AppConfig, CardName, Exclusion, Options, Prefs
 from stoker._wire.records import AppVersion, CoprocUse, name_of
 

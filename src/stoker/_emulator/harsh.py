@@ -9,7 +9,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from stoker._emulator.scenario import DAY_S, App, Card, Project, Scenario, Uptime
+from stoker._emulator.scenario import App, Card, Project, Scenario, Uptime
+from stoker._model.units import DAY_S
 
 GIB = 1 << 30
 LARGE_GIB, SMALL_GIB = 24, 8

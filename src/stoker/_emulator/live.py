@@ -27,6 +27,7 @@ from stoker._emulator import scenario as s
 from stoker._emulator.live_machine import read_machine
 from stoker._emulator.live_work import ProjectReader
 from stoker._model.errors import InputError, StateError
+from stoker._model.units import DAY_S
 from stoker._settings import Reading, read_app_config, read_app_info, read_cc_config, read_prefs
 from stoker._wire.records import Account, RunMode, TimeStats
 
@@ -228,7 +229,7 @@ def _with_availability(scenario: s.Scenario, stats: TimeStats, notes: Notes) -> 
     notes.assumed.append(f"As in its past, the machine {spells}.")
     return replace(
         scenario,
-        on=s.Uptime(on, max(on * s.DAY_S, s.STEP_S)),
+        on=s.Uptime(on, max(on * DAY_S, s.STEP_S)),
         active=s.Uptime(active),
         gpu_active=s.Uptime(gpu_active),
         connected=s.Uptime(connected),

@@ -19,10 +19,11 @@ from stoker._client.work.shaping import Shaper
 from stoker._emulator import scenario as s
 from stoker._emulator.reading import can_run
 from stoker._model.projects import Standing
+from stoker._model.units import DAY_S
 from stoker._wire.records import AppVersion, Result, ResultState, Workunit, needs_container
 from stoker._wording import text
 
-USUAL_LATENCY_S = 7.0 * s.DAY_S
+USUAL_LATENCY_S = 7.0 * DAY_S
 LOG_BYTES = 1 << 16  # of the job log's end: some 500 tasks
 LOG_DAYS = 30
 ALIKE = 1.25  # a server's figure for a version's speed drifts by up to this factor
@@ -96,7 +97,7 @@ class ProjectReader:
             if workunit.rsc_fpops_est > 0:
                 self._seen[workunit.app_name, result.plan_class].append(_Seen(workunit.rsc_fpops_est, run_s))
         sizes = {(workunit.app_name, workunit.rsc_fpops_est // 1) for _, workunit in self._results}
-        for name, flops, seen in _logged(self._job_log, start - LOG_DAYS * s.DAY_S):
+        for name, flops, seen in _logged(self._job_log, start - LOG_DAYS * DAY_S):
             if name not in self._own.results and (family := self._whose(name, flops, seen.flop, sizes)):
                 self._seen[family].append(seen)
 
@@ -154,7 +155,7 @@ class ProjectReader:
             weight=len(sizes),
             ram_bytes=self._ram_bytes(families, mine),
         )
-        due = f"due after {app.latency_s / s.DAY_S:.3g} days{'' if allowed else ' (a guess)'}"
+        due = f"due after {app.latency_s / DAY_S:.3g} days{'' if allowed else ' (a guess)'}"
         for family in families:
             flops, origin = self._speed(family)
             run_s = app.flop / flops

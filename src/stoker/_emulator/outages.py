@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from math import ceil, exp
 from random import Random
 
-from stoker._emulator.scenario import DAY_S, STEP_S, Scenario, Uptime
+from stoker._emulator.scenario import STEP_S, Scenario, Uptime
+from stoker._model.units import DAY_S
 
 Thing = tuple[str, str]  # what is up or down, and the name of its project or card
 

@@ -15,10 +15,11 @@ from msgspec.structs import replace
 from stoker._abi import markup
 from stoker._abi.markup import Element, MarkupError
 from stoker._client.datadir import project_key
-from stoker._emulator.scenario import DAY_S, App, Card, Flip, Job, Project, Scenario, Uptime
+from stoker._emulator.scenario import App, Card, Flip, Job, Project, Scenario, Uptime
 from stoker._input.text import read_text
 from stoker._model.devices import VENDORS, Device
 from stoker._model.errors import InputError
+from stoker._model.units import DAY_S
 from stoker._settings import Reading, read_app_config, read_cc_config, read_prefs
 from stoker._wire import codec
 from stoker._wire.records import AppVersion, Result, Workunit, resource_of

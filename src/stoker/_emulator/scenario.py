@@ -15,7 +15,6 @@ from stoker._settings.records import AppConfig, Options, Prefs
 from stoker._wire.records import AppVersion
 
 STEP_S = 60
-DAY_S = 86400
 
 
 class Uptime(Struct, frozen=True):

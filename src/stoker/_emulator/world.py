@@ -16,13 +16,14 @@ from stoker._emulator.figures import Figures, Meter
 from stoker._emulator.jobs import Work
 from stoker._emulator.machine import Machine
 from stoker._emulator.outages import ACTIVE, CONNECTED, GPU_ACTIVE, ON, Outages
-from stoker._emulator.scenario import DAY_S, STEP_S, Job, Project, Scenario
+from stoker._emulator.scenario import STEP_S, Job, Project, Scenario
 from stoker._emulator.server import Server
 from stoker._emulator.shaping import Shapes
 from stoker._emulator.timeline import Call, Timeline
 from stoker._model import devices
 from stoker._model import events as e
 from stoker._model.commands import ContactProject
+from stoker._model.units import DAY_S
 from stoker._model.work import Task
 
 TELL_EVERY = 10  # steps

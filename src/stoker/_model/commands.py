@@ -11,7 +11,6 @@ from stoker._model.work import Outcome, ProjectId, TaskId, Variant
 
 class Command(Struct, frozen=True, kw_only=True, tag=True, tag_field="command"):
     reason: Reason
-    cause: int  # the number of the step, and so of the events, that led to it
 
 
 class StartTask(Command, frozen=True):

@@ -5,6 +5,7 @@ from msgspec import Struct
 from stoker._model.blobs import Blob as Blob
 from stoker._model.blobs import Function as Function
 from stoker._model.plans import PlanClass
+from stoker._model.units import DAY_S
 from stoker._model.work import VariantId
 
 
@@ -43,7 +44,7 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True):
     check: Function | None = None  # judges one result by itself
     on_accept: Function | None = None
     retries: int = 3  # failures and time-outs that a job survives
-    deadline_s: float = 7 * 86400.0
+    deadline_s: float = 7.0 * DAY_S
     estimate_s: float | None = None  # on one ordinary core, until results say better
     priority: int = 0  # higher goes first
     disk_bytes: int = 10 << 30  # that a task may use

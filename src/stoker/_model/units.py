@@ -1,0 +1,3 @@
+"""Units that several packages share."""
+
+DAY_S = 86400
