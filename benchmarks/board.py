@@ -33,10 +33,10 @@ PAGES = {
     "Batches": "dashboard/api/overview",
     "A batch": "dashboard/api/batch?id=1",
     "A week's throughput": "dashboard/api/overview?span=week",
-    "A search of jobs that finds none": "dashboard/api/batch?id=1&text=none",
+    "A search of jobs that finds none": "dashboard/api/batch?id=1&search=none",
     "Failures": "dashboard/api/failures",
     "Hosts": "dashboard/api/hosts",
-    "A search of hosts that finds none": "dashboard/api/hosts?text=none",
+    "A search of hosts that finds none": "dashboard/api/hosts?search=none",
     "Metrics": "metrics",
 }
 _FACTS = '{"cores":16,"cpu_model":"%s","gpus":[{"kind":"nvidia","model":"RTX 4090","count":2}]}' % ("x" * 400)

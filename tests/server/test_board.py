@@ -52,7 +52,7 @@ def test_only_the_shell_and_the_public_page_need_no_token(watch):
     project.host().fetch()
     for path in (*PRIVATE, *ONE):
         assert [project.ask(path, token=token).status for token in (None, "wrong", project.token)] == [401, 401, 200]
-    assert project.ask("dashboard/api/order", '{"do": "cancel", "batch": "study"}', token=None).status == 401
+    assert project.ask("dashboard/api/order", '{"verb": "cancel", "batch": "study"}', token=None).status == 401
     assert project.download(batch="study", token="").status == 401
     for path in ("", "health", "dashboard/", "dashboard/static/project.js", "static/project.css"):
         answer = project.ask(path, token=None)
@@ -69,7 +69,7 @@ def test_other_sites_are_refused_and_clients_are_served_under_any_name(watch, fo
     project = watch()
     publish(project.site)
     assert {project.ask(path, **foreign).status for path in (*PRIVATE, "dashboard/")} == {403}
-    assert project.ask("dashboard/api/order", '{"do": "cancel", "batch": "study"}', **foreign).status == 403
+    assert project.ask("dashboard/api/order", '{"verb": "cancel", "batch": "study"}', **foreign).status == 403
     assert project.ask("dashboard/download", f"batch=study&token={project.token}", **foreign).status == 403
     for path in ("", "static/style.css", "get_project_config.php", "health"):
         assert project.ask(path, token=None, **foreign).status == 200
@@ -97,7 +97,7 @@ def test_a_proxy_may_keep_the_public_name_and_path_or_not(watch):
         ("batch?id=1&state=lost", 400, "$.state"),
         ("overview?span=year", 400, "$.span"),
         ("hosts?offset=1;--", 400, "$.offset"),
-        ("hosts?text=%00%ff'", 200, '"rows":[]'),
+        ("hosts?search=%00%ff'", 200, '"rows":[]'),
     ],
 )
 def test_a_bad_address_is_explained(watch, path, status, words):
@@ -181,7 +181,7 @@ def test_jobs_are_paged_filtered_cancelled_and_retried(watch, site):
     second, earlier, later = page(offset=later)
     assert second == [*range(51, 101)] and page(offset=earlier)[:2] == (first, None)
     assert page(offset=later)[::2] == ([*range(101, 121)], None)
-    assert page(text="N=11")[0] == [11, *range(110, 120)] and page(text="%")[0] == []
+    assert page(search="N=11")[0] == [11, *range(110, 120)] and page(search="%")[0] == []
     assert page(state="running")[0] == [1]
     running, waiting = project.page("batch", id=batch)["page"]["rows"][:2]
     assert running["why"] == ["It is with host 1 (bench)."] and "waits for its turn" in waiting["why"][0]
@@ -209,7 +209,7 @@ def test_hosts_say_why_they_have_no_work(watch, site):
     assert "needs 40" in " ".join(small["why"]) and "--vram" in small["advice"]
     assert "not asked" in sated["why"][0] and "not called for" in gone["why"][0] and "block 5" in barred["advice"]
     assert [each["job_name"] for each in project.page("host", id=busy["id"])["story"]["held"]] == ["n=1"]
-    for query, name in [({"state": "working"}, "busy"), ({"state": "silent"}, "gone"), ({"text": "rtx"}, "small")]:
+    for query, name in [({"state": "working"}, "busy"), ({"state": "silent"}, "gone"), ({"search": "rtx"}, "small")]:
         assert [row["name"] for row in project.page("hosts", **query)["page"]["rows"]] == [name]
 
 

@@ -64,8 +64,8 @@ class Watched:
         assert response.status == 200, response.body
         return json.loads(response.body)
 
-    def order(self, do, batch, job=None):
-        response = self.ask("dashboard/api/order", json.dumps({"do": do, "batch": batch, "job": job}))
+    def order(self, verb, batch, job=None):
+        response = self.ask("dashboard/api/order", json.dumps({"verb": verb, "batch": batch, "job": job}))
         assert response.status == 200, response.body
         return json.loads(response.body)["count"]
 

@@ -18,7 +18,8 @@ from aiohttp.test_utils import make_mocked_request
 from stoker._web.guard import Guard, only
 from stoker._web.pages import health
 from tests.doubles.project import Answer
-from tests.support.command import eventually, until
+from tests.run.test_listen import join, listen, started
+from tests.support.command import alive, eventually, until
 from tests.support.driver import card
 from tests.web.visitor import Visitor
 
@@ -80,6 +81,7 @@ def test_the_token_is_private_and_outlasts_a_restart_and_no_port_opens_unasked(s
     stoker.write("wait.toml", f'[[variant]]\ncommand = ["sh", "-c", "{until(stoker.folder / "end")}"]\n')
     run = stoker.start("run", "--dashboard", "wait.toml")
     first = Visitor(run)
+    assert first.token not in run.output, "a log is kept, and read by others"
     assert [each.laddr.ip for each in psutil.Process(run.process.pid).net_connections("tcp")] == ["127.0.0.1"]
     assert (stoker.folder / ".stoker/dashboard.token").stat().st_mode & 0o777 == 0o600
     first.wait_for(running=1)
@@ -133,6 +135,65 @@ def test_jobs_are_found_cancelled_and_retried_anywhere_in_a_long_queue(stoker):
 
     assert "line-2 and line-299: it was cancelled" in run.ends(1)
     assert sorted(map(int, stoker.lines("ran"))) == [*range(3, 299), 300]
+
+
+def test_a_paused_batch_stands_still_and_can_be_resumed_or_interrupted(stoker):
+    run = stoker.start("run", "--dashboard", "--max-cpus", 1, *stoker.commands("echo $$ > pid; exec sleep 600", "true"))
+    visitor, job = Visitor(run), psutil.Process(stoker.pid("pid"))
+    for verb in ("pause", "resume", "pause"):
+        visitor.order(verb, "machine")
+        eventually(lambda: (job.status() == psutil.STATUS_STOPPED) == (verb == "pause"), verb)  # noqa: B023
+    assert "paused at your request" in stoker("why", "line-2")
+    run.process.terminate()
+    assert "0 succeeded, 0 failed, 2 left" in run.ends(130) and not alive(job.pid)
+
+
+def test_a_job_that_a_guest_holds_is_cancelled_and_retried(stoker):
+    run, line = listen(stoker, 2)
+    visitor = Visitor(stoker.start("dashboard"))
+    visitor.wait_for(running=1)
+    join(stoker, line, "guest")
+    eventually(lambda: started(stoker, "guest"))
+    visitor.wait_for(running=2)
+    held = visitor.job("n=2")
+    assert "with host 1" in held["why"]["text"]
+
+    visitor.order("cancel", "job", held["id"])
+    visitor.wait_for(running=1, failed=1)
+    run.says("its job was cancelled")
+    assert [each["outcome"] for each in visitor.get("job", id=held["id"])["attempts"]] == ["stopped"]
+    visitor.order("retry", "job", held["id"])
+    stoker.write("go-home")
+    stoker.write("go-guest")
+    assert "2 succeeded, 0 failed" in run.ends()
+
+
+def test_a_run_on_postgresql_is_searched_and_obeys(stoker, postgres_site):
+    where = "--dir", postgres_site.layout.root
+    run = stoker.start(
+        "run", "--dashboard", *where, "--max-cpus", 1, *stoker.commands(until("end"), "echo Hay", "false")
+    )
+    visitor = Visitor(run)
+    visitor.wait_for(running=1)
+    assert [job["name"] for job in visitor.get("jobs", search="hAY", state="waiting")["rows"]] == ["line-2"]
+    assert visitor.get("jobs", search="\0", state="\0")["total"] == 0
+    for name in ("line-2", "line-1"):
+        visitor.order("cancel", "job", visitor.job(name)["id"])
+    assert "0 succeeded, 3 failed" in run.ends(1)
+
+    visitor = Visitor(stoker.start("dashboard", *where))
+    assert "3 jobs" in visitor.order("retry", "failed")
+    assert visitor.get("job", id=visitor.job("line-3")["id"])["attempts"][0]["outcome"] == "failed"
+    assert visitor.metrics()["stoker_jobs", "jobs", "waiting"] == 3
+
+
+def test_a_log_is_written_as_json_without_being_held_whole(stoker):
+    stoker("run", *stoker.commands(r"head -c 60000000 /dev/zero | tr '\0' x; printf '\r\n\377\303\251\042' >&2"))
+    with subprocess.Popen(**stoker.launch(["logs", 1, "--json"]), stdout=subprocess.PIPE) as logs:
+        begun = logs.stdout.read(10**6)
+        assert psutil.Process(logs.pid).memory_info().rss < 100e6
+        found = json.loads(begun + logs.stdout.read())
+    assert found == {"job": "line-1", "attempt": 1, "stdout": "x" * 60_000_000, "stderr": '\r\n\ufffd\xe9"'}
 
 
 def test_a_paused_card_suspends_its_job_and_the_metrics_say_why_cards_idle(stoker, driver):
@@ -211,11 +272,18 @@ def test_no_command_lets_a_job_steer_the_terminal(stoker, driver):
     driver.install(card(f"Card{title}"))
     stoker.env |= driver.env | {"TERM": "xterm", "COLUMNS": "200"}
     jobs = stoker.commands(f"echo '{title}'; echo '{title}' >&2; sleep 0.5; false")
-    for words in (("run", "--gpus", 1, *jobs), ("status", "--jobs"), ("why", 1), ("logs", 1), ("devices",)):
+    for words in (
+        ("run", "--dashboard", "--gpus", 1, *jobs),
+        ("status", "--jobs"),
+        ("why", 1),
+        ("logs", 1),
+        ("devices",),
+    ):
         ours, theirs = pty.openpty()
         with subprocess.Popen(**stoker.launch(words), stdout=theirs, stderr=theirs), open(ours, "rb", 0) as terminal:
             os.close(theirs)
             screen = b"".join(iter(lambda: _read(terminal), b"")).decode(errors="replace")
+        assert ("#token=" in screen) == (words[0] == "run")
         assert "owned" in screen or words[0] == "status"
         assert not any(part in screen for part in ("\x1b]", "\x07", "\x9b")), words
 

@@ -122,7 +122,7 @@ def test_by_keyboard_a_token_is_given_and_a_job_is_found_cancelled_and_retried(p
     press(page.get_by_role("button", name="Cancel n=77"))
     expect(page.locator("tbody")).to_contain_text("It was cancelled.")
     press(page.get_by_role("button", name="Retry n=77"))
-    expect(page.get_by_role("status")).to_have_text("1 job will be tried again.")
+    expect(page.get_by_role("status")).to_have_text("Queued 1 job again.")
     expect(stat(page, "Failed")).to_have_text("0")
 
 
@@ -131,10 +131,10 @@ def test_a_large_batch_is_paged_and_is_cancelled_only_when_that_is_confirmed(pro
     page = signed_in(browser, project)
     follow(page, "study")
     for button, shown in [
-        ("Next", "51 to 100"),
-        ("Next", "101 to 120"),
-        ("Previous", "51 to 100"),
-        ("First", "1 to 50"),
+        ("Next", "51\u2013100"),
+        ("Next", "101\u2013120"),
+        ("Previous", "51\u2013100"),
+        ("First", "1\u201350"),
     ]:
         page.get_by_role("button", name=button).click()
         expect(page.locator(".pager span")).to_have_text(f"Jobs {shown}")
@@ -142,7 +142,7 @@ def test_a_large_batch_is_paged_and_is_cancelled_only_when_that_is_confirmed(pro
     page.get_by_role("button", name="Cancel batch").click()
     page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Cancel batch").click()
-    expect(page.get_by_role("status")).to_have_text("120 jobs cancelled.")
+    expect(page.get_by_role("status")).to_have_text("Cancelled 120 jobs.")
     page.get_by_role("button", name="Waiting").click()
     expect(page.get_by_text("No job matches.")).to_be_visible()
     page.get_by_role("button", name="Retry failed").click()

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import re
+from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,9 +15,12 @@ from tests.support.command import eventually
 class Visitor:
     def __init__(self, background):
         """Of a command that was started with --dashboard, or `stoker dashboard`."""
-        background.says("#token=")
-        self.link = re.search(r"http://\S+#token=[\w-]+", background.output)[0]
-        self.url, self.token = self.link.split("#token=")
+        background.says("token")
+        self.url, given, path = re.search(
+            r"(http://\S+/)(?:#token=([\w-]+)| with the token in (.+token))", background.output
+        ).groups()
+        self.token = given or (Path(f"/proc/{background.process.pid}/cwd") / path).read_text()
+        self.link = f"{self.url}#token={self.token}"
         self.port = urlsplit(self.url).port
 
     def request(self, path, body=None, **headers):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,6 @@ import click
 from stoker._cli.common import Command, dir_option, is_client, json_option, read_with, say, say_json
 
 if TYPE_CHECKING:
-    from stoker._station.sights import Source
     from stoker._store import Layout
 
 _LOOPBACK = "127.0.0.1"
@@ -53,16 +53,17 @@ def spare_batch_file(words: list[str]) -> list[str]:
 
 @contextlib.contextmanager
 def serving(folder: Path, address: Address | None, tell: Callable[[str], None]) -> Iterator[None]:
-    """`tell` gets the address that signs a browser in."""
+    """`tell` gets the address. Only a terminal's holds the token: a log is kept, and read by others."""
     if address is None:
         yield
         return
-    from stoker._store import Layout
-    from stoker._web.hosting import hosted
+    with _hosted(folder, address) as link:
+        if sys.stdout.isatty() and sys.stderr.isatty():
+            tell(link)
+        else:
+            from stoker._web.hosting import TOKEN_FILE
 
-    layout = Layout(folder)
-    with hosted(_source(layout), layout, *address) as link:
-        tell(link)
+            tell(f"{link.partition('#')[0]} with the token in {folder / TOKEN_FILE}")
         yield
 
 
@@ -94,7 +95,8 @@ def dashboard(host: str, port: int, folder: Path, as_json: bool) -> None:
             history.find_batch(project, None)
     ending = {signal.SIGINT, signal.SIGTERM}
     signal.pthread_sigmask(signal.SIG_BLOCK, ending)
-    with serving(folder, Address(host, port), tell):
+    with _hosted(folder, Address(host, port)) as link:
+        tell(link)
         ended_by = signal.sigwait(ending)
     click.get_current_context().exit(130 if ended_by == signal.SIGINT else 0)
 
@@ -108,11 +110,15 @@ def _server_link(layout: Layout) -> str:
     raise StateError("This project's server runs from another directory. Run `stoker dashboard` there.")
 
 
-def _source(layout: Layout) -> Source:
-    if is_client(layout.root):
+def _hosted(folder: Path, address: Address) -> contextlib.AbstractContextManager[str]:
+    from stoker._store import Layout
+    from stoker._web.hosting import hosted
+
+    layout = Layout(folder)
+    if is_client(folder):
         from stoker._client.source import ClientSource
 
-        return ClientSource(layout)
+        return hosted(ClientSource(layout), layout, *address)
     from stoker._local.source import BatchSource
 
-    return BatchSource(layout)
+    return hosted(BatchSource(layout), layout, *address)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
+import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json
+from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say
 from stoker._model.errors import InputError
 
 if TYPE_CHECKING:
     from stoker._store import Job, Project
+
+_PIECE = 1 << 20
 
 
 @click.command(cls=Command, epilog="stoker logs lr=0.1,seed=2\nstoker logs 3 --follow")
@@ -52,7 +56,7 @@ def logs(
         if attempts and number and number > len(attempts):
             raise InputError(f"{job.name} has no attempt {number}. Its last is {len(attempts)}.")
         if not attempts and as_json:
-            say_json({"job": job.name, "attempt": None, "stdout": "", "stderr": ""})
+            _say_json(job.name, None)
         elif not attempts:
             say(f"{job.name} has not started yet.", err=True)
         else:
@@ -74,8 +78,7 @@ def _say_files(project: Project, job: Job, number: int, only: str | None, follow
     paths = dict(zip(("stdout", "stderr"), layout.logs(project.attempts(job.id)[number - 1].id), strict=True))
     paths = {stream: path for stream, path in paths.items() if only in (None, stream)}
     if as_json:
-        texts = {stream: path.read_bytes().decode(errors="replace") for stream, path in paths.items() if path.exists()}
-        say_json({"job": job.name, "attempt": number, "stdout": "", "stderr": ""} | texts)
+        _say_json(job.name, number, **{stream: _text_of(path) for stream, path in paths.items()})
     else:
         _copy(
             list(paths.values()),
@@ -93,7 +96,7 @@ def _say_report(project: Project, job: Job, number: int, only: str | None, follo
         time.sleep(0.5)
     text = task_stderr(project.db, attempt.id) or ""
     if as_json:
-        say_json({"job": job.name, "attempt": number, "stdout": "", "stderr": text})
+        _say_json(job.name, number, stderr=[text])
     elif text:
         say(text)
     else:
@@ -107,13 +110,28 @@ def _say_app_log(folder: Path, text: str, stdout_only: bool, follow: bool, as_js
         raise InputError("A BOINC app's standard output is not kept. Leave out --stdout.")
     name, path, report = inquiry.stderr(folder, text)
     if as_json:
-        written = path.read_bytes().decode(errors="replace") if path and path.exists() else report
-        say_json({"job": name, "attempt": None, "stdout": "", "stderr": written})
+        _say_json(name, None, stderr=_text_of(path) if path and path.exists() else [report])
     elif path:
         first = _inode(path)  # the slot goes to another task when this one ends
         _copy([path], lambda: follow and first is not None and _inode(path) == first)
     else:
         say(report or f"{name} has not started yet.", err=not report)
+
+
+def _say_json(job: str, attempt: int | None, stdout: Iterable[str] = (), stderr: Iterable[str] = ()) -> None:
+    """A piece at a time, since a log can be larger than the memory."""
+    sys.stdout.write(f'{{\n  "job": {json.dumps(job)},\n  "attempt": {json.dumps(attempt)}')
+    for name, pieces in (("stdout", stdout), ("stderr", stderr)):
+        sys.stdout.write(f',\n  "{name}": "')
+        sys.stdout.writelines(json.dumps(piece)[1:-1] for piece in pieces)
+        sys.stdout.write('"')
+    print("\n}", flush=True)
+
+
+def _text_of(path: Path) -> Iterator[str]:
+    with contextlib.suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace", newline="") as file:
+        while piece := file.read(_PIECE):
+            yield piece
 
 
 def _inode(path: Path) -> int | None:
@@ -147,6 +165,6 @@ def _read(path: Path, offset: int) -> bytes:
     try:
         with path.open("rb") as file:
             file.seek(offset)
-            return file.read(1 << 20)
+            return file.read(_PIECE)
     except FileNotFoundError:
         return b""

@@ -19,9 +19,8 @@ def line(news: News) -> str:
     if news.kind is Kind.NOTE:
         return printable(news.text)
     progress = f"{news.ended}/{news.total}".rjust(2 * len(str(news.total)) + 1)
-    return f"{time.strftime('%H:%M:%S', time.localtime(news.at))} [{progress}] {news.kind:<7} " + printable(
-        news.text
-    ).replace("\n", " ")
+    when, words = time.strftime("%H:%M:%S", time.localtime(news.at)), printable(news.text).replace("\n", " ")
+    return f"{when} [{progress}] {news.kind:<7} {words}"
 
 
 def _json_line(news: News) -> str:

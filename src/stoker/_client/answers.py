@@ -13,7 +13,6 @@ from stoker._client.steering import Steering
 from stoker._client.views import ClientStatus, ProjectView
 from stoker._model import reasons as r
 from stoker._model.errors import InputError
-from stoker._model.work import WHOLE
 from stoker._station import sights
 from stoker._station.answers import Answers
 from stoker._station.views import RunningJob, Why
@@ -152,9 +151,7 @@ class ClientAnswers(Answers):
         job.why, job.verbs = self.why(job.id), _verbs(project, result)
         job.remaining_s = self._station.host.remaining_s(task) or None
         if run := self._running.get(task):
-            job.cards = tuple(self._station.numbers[card] for card in run.start.cards)
-            job.suspended = self._station.recorder.is_suspended(task)
-            job.cpus = run.start.variant.demand.cpus / WHOLE
+            self.place(job, run.start)
             job.elapsed_s, job.fraction = run.app.progress.elapsed_s, run.app.progress.fraction
         return job
 

@@ -11,7 +11,6 @@ from stoker._local.views import Kind, Status
 from stoker._model import events as e
 from stoker._model import reasons as r
 from stoker._model.errors import InputError
-from stoker._model.work import WHOLE
 from stoker._station import sights
 from stoker._station.answers import Answers
 from stoker._station.inbox import Inbox
@@ -19,9 +18,13 @@ from stoker._station.station import Station
 from stoker._station.views import RunningJob, Why
 from stoker._store import Layout
 from stoker._system.files import write_whole
+from stoker._wording.text import sentence
 
 KEEPSAKE = "last_run.json"
-_DRAINED = Why("drained", "the batch is drained, so no job starts until it is resumed")
+_HALTS = {
+    "pause": Why("paused", "the batch is paused: its jobs are suspended, and keep their memory until it is resumed"),
+    "drain": Why("drained", "the batch is drained: its running jobs finish, and no more start until it is resumed"),
+}
 
 
 class BatchAnswers(Answers):
@@ -29,7 +32,7 @@ class BatchAnswers(Answers):
         super().__init__(station, inbox)
         self.uses_cards = any(variant.demand.cards for variant in books.batch.spec.variants)
         self._books = books
-        self._drained = False
+        self._halted: Why | None = None
 
     def status(self) -> Status:
         station, now = self._station, time.monotonic()
@@ -67,9 +70,9 @@ class BatchAnswers(Answers):
             name=books.batch.spec.name,
             active=True,
             counts={state: count for state, count in asdict(books.counts).items() if state != "total"},
-            halted=_DRAINED if self._drained else None,
-            verbs=("resume",) if self._drained else ("drain",),
-            eta_s=None if self._drained else books.eta_s(),
+            halted=self._halted,
+            verbs=("resume",) if self._halted else ("pause", "drain"),
+            eta_s=None if self._halted else books.eta_s(),
             cores=station.cores,
             cards=station.cards() if self.uses_cards else (),
             usage=self.usage() if self.uses_cards else {},
@@ -85,17 +88,16 @@ class BatchAnswers(Answers):
         job = sights.Job(id=id, name=name, state="waiting", verbs=("cancel",), why=self.why(name))
         if attempt := self._books.attempts.get(name):
             job.state, job.note = "running", attempt.job.work.line or ""
-            job.cards = tuple(self._station.numbers[card] for card in attempt.start.cards)
-            job.suspended = self._station.recorder.is_suspended(name)
-            job.cpus = attempt.start.variant.demand.cpus / WHOLE
+            self.place(job, attempt.start)
             job.elapsed_s = time.monotonic() - attempt.started_at
         return job
 
     def obey(self, order: sights.Order) -> str:
-        if order.of == "machine" and order.verb in ("drain", "resume"):
-            self._drained = order.verb == "drain"
-            self._inbox.post(e.ActivityChanged(e.Activity(tasks=e.Pause(e.Cause.USER) if self._drained else None)))
-            words = "Drained: the running jobs finish, and no more start." if self._drained else "Resumed."
+        if order.of == "machine" and order.verb in (*_HALTS, "resume"):
+            self._halted = _HALTS.get(order.verb)
+            pause = e.Pause(e.Cause.USER, endless=order.verb == "pause") if self._halted else None
+            self._inbox.post(e.ActivityChanged(e.Activity(tasks=pause)))
+            words = sentence(self._halted.text if self._halted else "the batch is resumed")
         elif self._books.finished:
             raise InputError("The batch has just ended. Give the order again.")
         else:

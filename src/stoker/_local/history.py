@@ -89,7 +89,7 @@ def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
     is_last = project.batches()[0].id == batch.id  # and so the one that is running, if any is
     unfinished = job.state in (JobState.WAITING, JobState.RUNNING)
     live = ask(project.layout, AskWhy(job.name), Why) if is_last and unfinished else None
-    job = find_job(project, batch, job.name)  # it may have ended meanwhile
+    job = project.job(job.id)  # it may have ended meanwhile
     attempts = project.attempts(job.id)
     state = JobState.WAITING if not live and job.id in project.running_here(batch.id) else job.state
     why = live or remote.why_unfinished(project, job) or _NOT_RUNNING

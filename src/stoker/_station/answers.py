@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 
 from stoker._model import events as e
 from stoker._model import reasons as r
+from stoker._model.commands import StartTask
 from stoker._model.errors import InputError
+from stoker._model.work import WHOLE
 from stoker._station import requests as q
 from stoker._station import sights
 from stoker._station.inbox import Inbox
@@ -24,6 +26,7 @@ class Answers(ABC):
     def __init__(self, station: Station, inbox: Inbox) -> None:
         self._station = station
         self._inbox = inbox
+        self._shift_s = 0.0  # from the station's clock to the calendar
 
     async def __call__(self, request: q.Request) -> object:
         if isinstance(request, q.AskDevices) and request.order and request.order.device in self._station.devices:
@@ -61,7 +64,7 @@ class Answers(ABC):
                 return [self.live(id, name) for id, name in request.jobs.items()]
         from stoker._station import moment
 
-        station, lines = self._station, (line.text for line in self.log()[-_LINES_IN_A_REPORT:])
+        station, lines = self._station, self.log()[-_LINES_IN_A_REPORT:]
         return moment.take(station.host, station.clock(), station.reader, station.names, lines)
 
     @abstractmethod
@@ -89,6 +92,12 @@ class Answers(ABC):
     def live(self, id: str, name: str) -> sights.Job | None:
         return None
 
+    def place(self, job: sights.Job, start: StartTask) -> None:
+        """Adds what a running job holds."""
+        job.cards = tuple(self._station.numbers[card] for card in start.cards)
+        job.suspended = self._station.recorder.is_suspended(start.task)
+        job.cpus = start.variant.demand.cpus / WHOLE
+
     def usage(self) -> dict[str, sights.Usage]:
         recorder = self._station.recorder
         recorder.catch_up(self._station.clock())
@@ -97,8 +106,10 @@ class Answers(ABC):
     def timeline(self, window_s: float) -> sights.Timeline:
         """Up to now, and from no earlier than anything is known."""
         station, now = self._station, self._station.clock()
+        if abs(time.time() - now - self._shift_s) > 1:  # or else it stays, since a page knows a bar by its start
+            self._shift_s = time.time() - now
         station.recorder.catch_up(now)
-        tracks, shift = station.recorder.tracks, time.time() - now
+        tracks, shift = station.recorder.tracks, self._shift_s
         start = max(now - window_s, min((track.since for track in tracks.values()), default=now))
         lanes = []
         for lane in sorted(tracks, key=lambda lane: (lane == CPU, station.numbers.get(lane, 0))):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from stoker._core import Host
 from stoker._model.devices import DeviceId
 from stoker._model.snapshot import Snapshot
+from stoker._station.sights import Line
 from stoker._station.views import Why
 from stoker._wording import chain, reasons
 from stoker._wording.advice import Reader
@@ -21,7 +22,8 @@ class Moment(Struct, frozen=True, kw_only=True):
     log: tuple[str, ...] = ()
 
 
-def take(host: Host, now: float, reader: Reader, names: Names, log: Iterable[str] = ()) -> Moment:
+def take(host: Host, now: float, reader: Reader, names: Names, log: Iterable[Line] = ()) -> Moment:
+    """A start is logged with the job's command, which is left out."""
     snapshot = host.snapshot(now)
     projects = [state.project for state in snapshot.projects]
     variants = [variant for state in snapshot.tasks for variant in state.task.variants]
@@ -29,7 +31,8 @@ def take(host: Host, now: float, reader: Reader, names: Names, log: Iterable[str
     named = {each: names(each) for each in {*(p.id for p in projects), *(variant.id for variant in variants)}}
     named |= {state.task.id: f"task-{number}" for number, state in enumerate(snapshot.tasks, 1)}
     cards = explain_cards(host, snapshot, reader, named)
-    return Moment(reader=reader, snapshot=snapshot, names=named, cards=cards, log=tuple(log))
+    lines = tuple(line.text.partition(": ")[0] if line.topic == "start" else line.text for line in log)
+    return Moment(reader=reader, snapshot=snapshot, names=named, cards=cards, log=lines)
 
 
 def explain_cards(host: Host, snapshot: Snapshot, reader: Reader, names: dict[str, str]) -> dict[DeviceId, Why]:

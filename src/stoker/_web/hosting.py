@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import errno
 import ipaddress
-import logging
 import os
 import re
 import secrets
@@ -23,6 +22,7 @@ from stoker._station.sights import Source
 from stoker._store import Layout
 from stoker._system.files import write_whole
 from stoker._system.listener import HTTP_FULL, Listener
+from stoker._web.calls import quiet_runner
 from stoker._web.guard import Guard, only
 from stoker._web.machine import MachinePages
 
@@ -31,7 +31,6 @@ MOST_CONNECTIONS = 128  # so that visitors cannot take the files that the jobs n
 THREADS = 4
 PATIENCE_S = 60.0  # for a request's headers
 _GRACE_S = 0.2
-_unheard = logging.Logger("stoker.http", logging.CRITICAL + 1)  # aiohttp quotes the malformed requests that it logs
 
 
 @contextlib.contextmanager
@@ -45,14 +44,7 @@ def hosted(source: Source, layout: Layout, host: str, port: int) -> Iterator[str
         url = f"http://{shown}:{port}/"
         threads = ThreadPoolExecutor(THREADS)
         app = MachinePages(source, layout, threads).application(Guard(only(token), [url]))
-        runner = web.AppRunner(
-            app,
-            access_log=None,
-            auto_decompress=False,
-            logger=_unheard,
-            keepalive_timeout=PATIENCE_S,
-            shutdown_timeout=_GRACE_S,
-        )
+        runner = quiet_runner(app, PATIENCE_S, _GRACE_S)
         loop.run_until_complete(runner.setup())
         loop.run_until_complete(web.SockSite(runner, listener).start())
         thread = threading.Thread(target=loop.run_forever, daemon=True)

@@ -1,7 +1,6 @@
 """The routes of a machine's dashboard. They read a `Source` in threads, so a slow answer holds up no other."""
 
 import asyncio
-import functools
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -17,8 +16,9 @@ from stoker._station import cards, sights
 from stoker._station.orders import PAUSE_KEEPS_S
 from stoker._store import Layout
 from stoker._web import machine_metrics, metrics
+from stoker._web.calls import as_json, asked, refusal, refusing
 from stoker._web.guard import Guard
-from stoker._web.pages import as_json, health, page_routes
+from stoker._web.pages import health, page_routes
 
 T = TypeVar("T")
 
@@ -48,52 +48,52 @@ class MachinePages:
 
     def application(self, guard: Guard) -> web.Application:
         source = self._source
-        readers: dict[str, Callable[[web.Request], object]] = {
-            "overview": lambda request: {"now": time.time(), "overview": source.overview()},
-            "jobs": lambda request: source.jobs(_query(request, sights.Filter)),
-            "job": lambda request: source.job(*msgspec.structs.astuple(_query(request, _Which))),
-            "timeline": lambda request: source.timeline(_query(request, _Window).window),
-            "log": lambda request: _log_page(source.log(), _query(request, sights.Filter)),
+        calls = {
+            "overview": self._answering(_Window, lambda _: {"now": time.time(), "overview": source.overview()}),
+            "jobs": self._answering(sights.Filter, source.jobs),
+            "job": self._answering(_Which, lambda which: source.job(which.id, which.attempt)),
+            "timeline": self._answering(_Window, lambda wanted: source.timeline(wanted.window)),
+            "log": self._answering(sights.Filter, lambda wanted: _log_page(source.log(), wanted)),
         }
-        app = web.Application(middlewares=[_plain_errors], client_max_size=LARGEST_ORDER_BYTES)
+        app = web.Application(middlewares=[_unavailable], client_max_size=LARGEST_ORDER_BYTES)
         app.add_routes(
             [
                 *page_routes(guard, "", "machine", "stoker"),
-                *(web.get(f"/api/{n}", guard.private(functools.partial(self._read, r))) for n, r in readers.items()),
-                web.post("/api/order", guard.private(self._order)),
-                web.get("/metrics", guard.private(self._metrics)),
+                *(web.get(f"/api/{name}", guard.private(call)) for name, call in calls.items()),
+                web.post("/api/order", guard.private(self._answering(sights.Order, self._obey))),
+                web.get("/metrics", guard.private(refusing(self._metrics))),
                 web.get("/health", guard.public(health)),
             ]
         )
         return app
 
-    async def _read(self, reader: Callable[[web.Request], object], request: web.Request) -> web.Response:
-        return as_json(await self._in_thread(lambda: reader(request)))
+    def _answering(self, shape: type[T], work: Callable[[T], object]) -> Handler:
+        async def answer(request: web.Request) -> web.Response:
+            wanted = await asked(request, shape)
+            return as_json(await self._in_thread(lambda: work(wanted)))
+
+        return refusing(answer)
 
     async def _metrics(self, request: web.Request) -> web.Response:
         overview = await self._in_thread(self._source.overview)
         return metrics.exposition(overview.role, machine_metrics.of(overview))
 
-    async def _order(self, request: web.Request) -> web.Response:
-        order = msgspec.json.decode(await request.read(), type=sights.Order)
-        receipt = await self._in_thread(lambda: (self._order_card if order.of == "card" else self._source.give)(order))
-        if not receipt.obeyed:
+    def _obey(self, order: sights.Order) -> str:
+        if order.of == "card":
+            return self._order_card(order)
+        if not (receipt := self._source.give(order)).obeyed:
             raise InputError(receipt.words)
-        return as_json(receipt.words)
+        return receipt.words
 
-    def _order_card(self, order: sights.Order) -> sights.Receipt:
+    def _order_card(self, order: sights.Order) -> str:
         card = next((card for card in self._source.overview().cards if card.id == order.id), None)
         if card is None or order.verb not in _DONE_TO_CARD:
             raise InputError(f"There is no such card to {order.verb}.")
         cards.give_order(self._layout, card, events.Order(order.verb), PAUSE_KEEPS_S)
-        return sights.Receipt(_DONE_TO_CARD[order.verb].format(card.number))
+        return _DONE_TO_CARD[order.verb].format(card.number)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-
-
-def _query(request: web.Request, shape: type[T]) -> T:
-    return msgspec.convert(dict(request.query), shape, strict=False)
 
 
 def _log_page(lines: list[sights.Line], wanted: sights.Filter) -> dict[str, object]:
@@ -107,10 +107,8 @@ def _log_page(lines: list[sights.Line], wanted: sights.Filter) -> dict[str, obje
 
 
 @web.middleware
-async def _plain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _unavailable(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except (InputError, msgspec.DecodeError, UnicodeError) as error:
-        raise web.HTTPBadRequest(text=f"{error}\n") from None
     except StateError as error:
-        raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
+        return refusal(503, error)

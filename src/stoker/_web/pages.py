@@ -5,7 +5,6 @@ import hashlib
 from html import escape
 from importlib import resources
 
-import msgspec
 from aiohttp import web
 
 from stoker._web.guard import Guard
@@ -56,10 +55,6 @@ async def static(request: web.Request) -> web.Response:
     if request.headers.get("If-None-Match") == tag:
         return web.Response(status=304, headers=headers)
     return web.Response(body=body, content_type=_TYPES[name.rpartition(".")[2]], charset="utf-8", headers=headers)
-
-
-def as_json(value: object) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), content_type="application/json", headers=HEADERS)
 
 
 async def health(request: web.Request) -> web.Response:

@@ -37,7 +37,7 @@ _HELD = (
 
 class HostFilter(Struct, frozen=True):
     state: Literal["working", "idle", "silent"] | None = None
-    text: paging.Text = ""  # a part of its name, its account's, or what it says of itself
+    search: paging.Text = ""  # a part of its name, its account's, or what it says of itself
     offset: paging.Offset = 0
 
 
@@ -111,7 +111,7 @@ def page(db: Database, wanted: HostFilter) -> paging.Page[Host]:
     now, tests = time.time(), dict[str, object]()
     if wanted.state:
         tests[f"+{_KINDS[wanted.state]}"] = now - _LATELY_S  # the + keeps it off the index, which has another order
-    if text := wanted.text.strip():
+    if text := wanted.search.strip():
         tests["instr(lower(host.name || ' ' || account.name || ' ' || facts), lower(?)) > 0"] = text
     query = _HOSTS + " AND ".join([*tests, paging.clause("host.id", wanted.offset)])
     found = paging.cut(db.execute(query, [*tests.values()]).fetchall(), wanted.offset)

@@ -19,7 +19,7 @@ _TASKS = (
 
 class JobFilter(Struct, frozen=True):
     state: JobState | None = None
-    text: paging.Text = ""  # a part of the name, or the number
+    search: paging.Text = ""  # a part of the name, or the number
     offset: paging.Offset = 0
 
 
@@ -60,7 +60,7 @@ class Story(Struct, frozen=True):
 
 def page(db: Database, batch: int, wanted: JobFilter) -> paging.Page[Line]:
     test, values = "", list[object]()
-    if text := wanted.text.strip():
+    if text := wanted.search.strip():
         test = "(instr(lower(name), lower(?)) > 0 OR +number = ?) AND "
         values = [text, int(text) if text.isdecimal() and len(text) < 18 else 0]
     query = _LINES + test + paging.clause("number", wanted.offset)

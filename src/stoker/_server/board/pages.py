@@ -37,7 +37,7 @@ class One(Struct, frozen=True):
 
 
 class Order(Struct, frozen=True, forbid_unknown_fields=True):
-    do: Literal["cancel", "retry"]
+    verb: Literal["cancel", "retry"]
     batch: str
     job: Number | None = None  # an id; without one, all of the batch
 
@@ -62,7 +62,7 @@ class Pages:
 
     async def batch(self, asked: OneBatch) -> Data:
         head = await progress.head(self._reader, asked.id)
-        wanted = jobs.JobFilter(asked.state, asked.text, asked.offset)
+        wanted = jobs.JobFilter(asked.state, asked.search, asked.offset)
         return {
             "batch": (await progress.of(self._reader, self._site.layout, [head]))[0],
             "throughput": await throughput(self._reader, head.id, asked.span),
@@ -91,7 +91,7 @@ class Pages:
     async def order(self, order: Order) -> Data:
         def obey(db: Database) -> int:
             batch, ids = reports.served_batch(db, order.batch), None if order.job is None else [order.job]
-            if order.do == "retry":
+            if order.verb == "retry":
                 return served.retry_failed(db, batch, ids)
             return served.cancel(db, time.time(), batch, ids)
 

@@ -88,10 +88,8 @@ def _under_way(db: Database, layout: Layout) -> dict[int, Progress]:
 
 
 def _progress(db: Database, layout: Layout, batch: Head) -> Progress:
-    now, jobs = (
-        time.time(),
-        reports.status(db, layout, batch.name).jobs if batch.version is None else _counts(db, batch.id),
-    )
+    now = time.time()
+    jobs = reports.status(db, layout, batch.name).jobs if batch.version is None else _counts(db, batch.id)
     facts = batch.id, batch.name, batch.submitted_at, batch.priority, batch.version, jobs
     if not (left := jobs.waiting + jobs.running):
         return Progress(*facts)

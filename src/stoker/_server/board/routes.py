@@ -13,7 +13,6 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from stoker._model.errors import InputError
 from stoker._server.api.serving import streamed, threaded_desk
 from stoker._server.board import hosts, pages
 from stoker._server.board.archive import archive
@@ -25,8 +24,9 @@ from stoker._server.desk import tokens
 from stoker._server.desk.records import NotFoundError
 from stoker._server.engine import Engine
 from stoker._store import Site, Store
+from stoker._web.calls import as_json, asked, refusing
 from stoker._web.guard import Guard, only
-from stoker._web.pages import as_json, page_routes
+from stoker._web.pages import page_routes
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ class Board:
             *page_routes(guard, _BASE, "project", name),
             *(web.get(f"{_BASE}/api/{page}", guard.private(load)) for page, load in loads.items()),
             web.post(f"{_BASE}/api/order", guard.private(_answering(name, views.order, pages.Order))),
-            web.post(f"{_BASE}/download", guard.public(_refusing(self._download))),
+            web.post(f"{_BASE}/download", guard.public(refusing(self._download, NotFoundError))),
         ]
 
     async def _admits(self, token: str) -> bool:
@@ -89,26 +89,9 @@ class Board:
 
 def _answering(project: str, view: Callable[[T], Awaitable[pages.Data]], asked_as: type[T]) -> Handler:
     async def answer(request: web.Request) -> web.Response:
-        if request.method == "POST":
-            asked = msgspec.json.decode(await request.read(), type=asked_as)
-        else:
-            asked = msgspec.convert(dict(request.query), asked_as, strict=False)
-        return as_json(await view(asked) | {"project": project, "now": time.time()})
+        return as_json(await view(await asked(request, asked_as)) | {"project": project, "now": time.time()})
 
-    return _refusing(answer)
-
-
-def _refusing(handler: Handler) -> Handler:
-    async def answer(request: web.Request) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            status, words = 400, f"The request will not do: {error}."
-        except InputError as error:
-            status, words = 404 if isinstance(error, NotFoundError) else 400, str(error)
-        return web.Response(status=status, body=f"{words}\n".encode(errors="replace"), content_type="text/plain")
-
-    return answer
+    return refusing(answer, NotFoundError)
 
 
 async def _add_slash(request: web.Request) -> web.Response:

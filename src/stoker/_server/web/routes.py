@@ -25,6 +25,7 @@ from stoker._server.web.front import Front
 from stoker._server.web.pages import Pages
 from stoker._server.web.scheduler import Scheduler
 from stoker._server.web.uploads import Uploads
+from stoker._web.calls import quiet_runner
 from stoker._web.pages import static
 
 PATIENCE_S = 60.0  # for a request's headers, and for each kilobyte of its body
@@ -36,7 +37,6 @@ _HEADERS = {"Server": "stoker", "X-Content-Type-Options": "nosniff"}
 _NOT_A_PAGE = "default-src 'none'; frame-ancestors 'none'"
 
 log = logging.getLogger("stoker.server")
-_unheard = logging.Logger("stoker.http", logging.CRITICAL + 1)  # aiohttp quotes the malformed requests that it logs
 
 
 @contextlib.asynccontextmanager
@@ -47,15 +47,7 @@ async def answering(front: Front, listener: socket.socket, tls: ssl.SSLContext |
     routes = _routes(front)
     for prefix in dict.fromkeys((urlsplit(front.url).path.rstrip("/"), "")):
         app.add_routes(web.route(each.method, prefix + each.path, each.handler, **each.kwargs) for each in routes)
-    runner = web.AppRunner(
-        app,
-        access_log=None,
-        auto_decompress=False,  # no client compresses a request, and a small one could unpack to any size
-        logger=_unheard,
-        keepalive_timeout=PATIENCE_S,
-        lingering_time=_LINGER_S,
-        shutdown_timeout=_GRACE_S,
-    )
+    runner = quiet_runner(app, PATIENCE_S, _GRACE_S, _LINGER_S)
     await runner.setup()
     try:
         await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()

@@ -3,14 +3,16 @@
 //   start({ pages: [{ path: "jobs", label: "Jobs", load: async (params) => data, view: (data, params) => views }] })
 //
 // The first page's path is "". One without a `label` is not in the menu, and may name the page that it is `under`.
-// `heading(data)` gives the words beside the logo. A page is refreshed `every` so many seconds while the tab is seen.
+// `heading(data)` gives the words beside the logo, `tokenHelp` those of the token form, and `lostHelp` those for when
+// stoker does not answer. A page is refreshed `every` so many seconds while the tab is seen.
 
 import { Refused, hasToken, query, recall, remember, setToken, takeTokenFromAddress } from "./api.js";
-import { h, patch } from "./dom.js";
+import { h, patch, withCode } from "./dom.js";
 import { clock } from "./format.js";
 
 const THEMES = ["auto", "light", "dark"];
 const NOTE_MS = 6000;
+const LOADING_MS = 300;
 const state = { shown: null, heading: "", lost: null, problem: null, refused: false, note: null };
 let app,
   timer,
@@ -65,7 +67,9 @@ function route() {
 async function arrive() {
   takeTokenFromAddress();
   const before = state.shown?.page;
+  const slow = setTimeout(draw, LOADING_MS);
   await refresh();
+  clearTimeout(slow);
   if (before && before !== route().page) {
     scrollTo(0, 0);
     if (!document.activeElement.closest("nav")) document.querySelector("main").focus({ preventScroll: true });
@@ -106,14 +110,14 @@ function draw() {
     document.body,
     h("a.skip", { href: "#", onclick: skip }, "Skip to the content"),
     header(page),
-    state.lost && h("p.banner.bad", { role: "alert" }, lostWords()),
+    state.lost && h("p.banner.bad", { role: "alert" }, withCode(lostWords())),
     h("main", { tabindex: -1, class: state.lost && "stale" }, content(page)),
     h("div.notes", { role: "status" }, state.note && h("p", { class: state.note.tone }, state.note.words)),
   );
 }
 
 function lostWords() {
-  return `No contact with stoker since ${clock(state.lost.since)}. Trying again. ${state.lost.why}`;
+  return `No contact with stoker since ${clock(state.lost.since)}. Trying again. ${state.lost.why || (app.lostHelp ?? "")}`;
 }
 
 function header(current) {
@@ -157,7 +161,7 @@ function tokenForm() {
     "form.panel.signin",
     { onsubmit: submit },
     h("h2", "This dashboard needs its token"),
-    h("p.muted", app.tokenHelp),
+    h("p.muted", withCode(app.tokenHelp)),
     state.refused && h("p.banner.bad", { role: "alert" }, "That token was not accepted."),
     h("label", "Token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
     h("button.primary", "Open"),

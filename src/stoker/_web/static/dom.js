@@ -12,6 +12,9 @@ export function h(selector, ...rest) {
   return { tag, props, children: flat(rest) };
 }
 
+// Commands come between backticks.
+export const withCode = (words) => words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 export function patch(parent, ...views) {
   const focused = document.activeElement;
   const selection = getSelection();

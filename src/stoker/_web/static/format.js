@@ -8,7 +8,10 @@ const known =
 export const number = known((value, digits = 0) => value.toLocaleString("en-US", { maximumFractionDigits: digits }));
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = known((fraction) => `${number(100 * fraction, fraction > 0.99 || fraction < 0.01 ? 1 : 0)}%`);
-export const sentence = (clause) => (clause ? clause[0].toUpperCase() + clause.slice(1).replace(/([^.])$/, "$1.") : "");
+export const capital = (words) => words.charAt(0).toUpperCase() + words.slice(1);
+export const sentence = (clause) => capital(clause ?? "").replace(/([^.])$/, "$1.");
+export const spelt = (state) => state.replace("_", " ");
+export const roughly = (seconds) => (Math.abs(seconds) < 90 ? Math.round(seconds) : 60 * Math.round(seconds / 60));
 
 export const size = known((bytes) => {
   const power = Math.max(0, Math.min(4, Math.floor(Math.log2(bytes) / 10)));
@@ -35,6 +38,6 @@ export const clock = known((time) => new Date(time * 1000).toLocaleTimeString("e
 export const date = known((time) =>
   new Date(time * 1000).toLocaleString("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" }),
 );
-export const relative = known((time, now = Date.now() / 1000) =>
-  time > now ? `in ${duration(Math.round(time - now))}` : `${duration(Math.round(now - time))} ago`,
+export const relative = known((time, now) =>
+  time > now ? `in ${duration(roughly(time - now))}` : `${duration(roughly(now - time))} ago`,
 );

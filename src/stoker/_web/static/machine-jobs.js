@@ -2,9 +2,10 @@
 
 import { link } from "./app.js";
 import { h } from "./dom.js";
-import { clock, date, duration, percent, relative, sentence, size } from "./format.js";
-import { capital, explained, jobLink, jobOrders, noun, order, spelt, stateBadge, withCode } from "./machine-parts.js";
-import { badge, choices, empty, pager, panel, search, stats, table } from "./widgets.js";
+import { capital, clock, date, duration, percent, relative, size, spelt } from "./format.js";
+import { explained, jobOrders, noun, retryFailed } from "./machine-parts.js";
+import { badge, choices, empty, pager, panel, search, stats, table, title } from "./widgets.js";
+import { output, stateBadge, to, when, whyColumn } from "./work.js";
 
 export function jobsPage({ jobs, overview, now }, params) {
   const isClient = overview.role === "client";
@@ -13,15 +14,15 @@ export function jobsPage({ jobs, overview, now }, params) {
   const options = Object.entries(jobs.counts).map(([state, count]) => [state, capital(spelt(state)), count]);
   const tools = [
     choices("state", params.state, ["", "All", all], ...options),
-    search("search", params.search, `Find a ${noun(overview)}`),
-    overview.counts.failed > 0 && order("retry", "failed", "", { label: "Retry all failed" }),
+    search(params.search, `Find a ${noun(overview)}`),
+    retryFailed(overview),
   ];
   const columns = [
     {
       label: capital(noun(overview)),
       class: "name",
       cell: (job) => [
-        jobLink(job),
+        to("job", job.id, job.name),
         job.note && h("div.note", { title: job.note, class: !isClient && "mono" }, job.note),
       ],
     },
@@ -30,7 +31,7 @@ export function jobsPage({ jobs, overview, now }, params) {
     { label: "Time", class: "num", cell: (job) => job.elapsed_s > 0 && duration(job.elapsed_s) },
     isClient && { label: "Left", class: "num", cell: (job) => job.remaining_s > 0 && duration(job.remaining_s) },
     isClient && { label: "Deadline", cell: (job) => deadline(job, now) },
-    { label: "Why", class: "wide", cell: (job) => why(job, jobs.rows[jobs.rows.indexOf(job) - 1]) },
+    whyColumn((job) => job.why?.text),
     { label: "", class: "num", cell: jobOrders },
   ];
   const none = `No ${noun(overview)}${params.state || params.search ? " matches" : "s"}.`;
@@ -39,25 +40,17 @@ export function jobsPage({ jobs, overview, now }, params) {
 
 const jobBadge = (job) => stateBadge(job.suspended ? "suspended" : job.state);
 
-function why({ why, state }, above) {
-  const repeated = state === "waiting" && why?.text === above?.why?.text;
-  return why && h("span.why", { title: why.advice }, repeated ? "As above." : withCode(sentence(why.text)));
-}
-
 function deadline(job, now) {
   const warning = job.at_risk && (job.deadline < now ? badge("late", "bad") : badge("at risk", "warn"));
-  return h("span", { title: date(job.deadline) }, relative(job.deadline, now), warning && [" ", warning]);
+  return [when(job.deadline, now), warning && [" ", warning]];
 }
 
 export function jobPage({ job: detail, now }) {
   const { job } = detail;
   return [
-    h(
-      "section.panel",
-      { key: "job" },
-      h("header", h("h2.name", job.name), jobBadge(job), h("div.tools", jobOrders(job))),
-      h("div.pad.about", explained(job.why), detail.command && h("pre.command", detail.command)),
-    ),
+    title([h("a", { href: link("jobs") }, "Queue")], job.name, jobBadge(job), jobOrders(job)),
+    (job.why || detail.command) &&
+      h("div.panel.pad.about", { key: "about" }, explained(job.why), detail.command && h("pre.sunk", detail.command)),
     job.deadline != null &&
       stats(
         ["Project", job.note],
@@ -72,7 +65,7 @@ export function jobPage({ job: detail, now }) {
         ],
       ),
     detail.attempts.length > 0 && panel("Attempts", null, attempts(detail, now)),
-    h("div.columns", { key: "output" }, detail.output.map(output)),
+    h("div.columns", { key: "output" }, detail.output.map(outputPanel)),
   ];
 }
 
@@ -94,14 +87,9 @@ function attempts({ job, attempts, attempt }, now) {
   return table(columns, attempts, { key: (each) => each.number });
 }
 
-function output({ stream, text, skipped_bytes }) {
+function outputPanel({ stream, text, skipped_bytes }) {
   const skipped =
     skipped_bytes > 0 &&
     h("span.muted", `The first ${size(skipped_bytes)} are left out: `, h("code", "stoker logs"), " has all.");
-  const lines = text.split(/(?<=\n)/).map((line) => h("span", line));
-  return panel(
-    stream,
-    skipped,
-    text ? h("pre.output", { follow: true, tabindex: 0, "aria-label": stream }, lines) : empty("Nothing."),
-  );
+  return panel(stream, skipped, text ? output(stream, text) : empty("Nothing."));
 }

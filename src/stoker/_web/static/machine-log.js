@@ -9,7 +9,7 @@ const TONES = { warning: "warn", error: "bad" };
 export function logPage({ log }, params) {
   const tools = [
     choices("state", params.state, ["", "All", log.counts.all], ["trouble", "Trouble", log.counts.trouble]),
-    search("search", params.search, "Find in the log"),
+    search(params.search, "Find in the log"),
   ];
   return panel("Log", tools, logLines(log.rows, "No lines."), pager(log));
 }

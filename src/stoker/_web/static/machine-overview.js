@@ -4,19 +4,20 @@ import { link } from "./app.js";
 import { h } from "./dom.js";
 import { count, duration, number, percent, size } from "./format.js";
 import { logLines } from "./machine-log.js";
-import { explained, jobLink, noun, order, stateBadge } from "./machine-parts.js";
+import { explained, noun, order, retryFailed } from "./machine-parts.js";
 import { chart } from "./machine-timeline.js";
-import { empty, meter, panel, stats } from "./widgets.js";
+import { empty, meter, panel, stats, title } from "./widgets.js";
+import { batchBadge, batchFigures, stateBadge, to } from "./work.js";
 
 const MOST_TASKS = 6;
 const MOST_LINES = 6;
 const WARM_C = 80;
 
-export function overviewPage({ overview, timeline, log }) {
+export function overviewPage({ overview, timeline, log, now }) {
   const more = (path, params, words) => h("a", { href: link(path, params) }, words);
   return [
     overview.problems.map((problem) => h("p.banner.warn", problem)),
-    overview.role === "run" ? batchFigures(overview) : clientFigures(overview),
+    overview.role === "run" ? batch(overview, now) : client(overview),
     overview.active &&
       h(
         "div.cards",
@@ -38,35 +39,22 @@ export function overviewPage({ overview, timeline, log }) {
   ];
 }
 
-function batchFigures(overview) {
-  const { waiting, running, done, failed } = overview.counts;
-  const total = waiting + running + done + failed;
-  const parts = [
-    [done / total, "good"],
-    [failed / total, "bad"],
-    [running / total, "info"],
+function batch(overview, now) {
+  const { name, active, counts, halted, verbs, eta_s } = overview;
+  const state = halted ? stateBadge(halted.reason) : batchBadge(counts);
+  const drain = order("drain", "machine", "", { subject: "the batch", off: !verbs.includes("drain") });
+  const failures = link("jobs", { state: "failed" });
+  return [
+    title([], name, state, retryFailed(overview), active && [pause(overview, "the batch"), drain]),
+    batchFigures(counts, { now, left_s: eta_s, running: cardsBusy(overview), failures }),
   ];
-  return h(
-    "div.figures",
-    { key: "figures" },
-    stats(
-      ["Done", number(done), `of ${count(total, "job")}`],
-      ["Running", number(running), cardsBusy(overview)],
-      ["Waiting", number(waiting), overview.active && machineOrders(overview, "batch")],
-      [
-        "Failed",
-        number(failed),
-        failed > 0 && h("a", { href: link("jobs", { state: "failed" }) }, "See why"),
-        failed && "bad",
-      ],
-      overview.active && [
-        "Time left",
-        duration(overview.eta_s && Math.round(overview.eta_s)),
-        `${percent((done + failed) / total)} through`,
-      ],
-    ),
-    meter(`${number(done)} done and ${number(failed)} failed, of ${number(total)}`, ...parts),
-  );
+}
+
+const pause = ({ verbs }, subject) => order(verbs.includes("pause") ? "pause" : "resume", "machine", "", { subject });
+
+function client(overview) {
+  const state = stateBadge(!overview.active ? "stopped" : overview.halted ? "paused" : "active");
+  return [title([], overview.name, state, overview.active && pause(overview, "all tasks")), clientFigures(overview)];
 }
 
 function clientFigures(overview) {
@@ -75,7 +63,7 @@ function clientFigures(overview) {
   const total = (field) => overview.projects.reduce((sum, project) => sum + project[field], 0);
   return stats(
     ["Running", number(running), cardsBusy(overview)],
-    ["Waiting", number(waiting), machineOrders(overview, "all tasks")],
+    ["Waiting", number(waiting), `from ${count(overview.projects.length, "project")}`],
     ["Deadlines at risk", number(overview.at_risk), risk, risk && "warn"],
     ["In transfer", number(downloading + uploading), `${number(to_report)} to report`],
     ["Done", number(total("done")), `${number(total("failed"))} failed`],
@@ -86,11 +74,6 @@ function cardsBusy({ cards }) {
   return (
     cards.length > 0 && `${cards.filter((card) => card.jobs.length).length} of ${count(cards.length, "card")} busy`
   );
-}
-
-function machineOrders({ verbs }, subject) {
-  const label = (verb) => `${{ pause: "Pause", drain: "Drain", resume: "Resume" }[verb]} ${subject}`;
-  return verbs.map((verb) => order(verb, "machine", "", { label: label(verb), class: "link" }));
 }
 
 function cardTile(card, overview) {
@@ -119,8 +102,8 @@ function cardTile(card, overview) {
     h(
       "footer",
       h("span.muted", { title: "Since stoker started" }, seen > 0 && `Busy ${percent(usage.busy_s / seen)}`),
-      order(stopped || card.state === "quarantined" ? "resume" : "pause", "card", card.id, { key: "pause", subject }),
-      order("drain", "card", card.id, { key: "drain", subject, off: stopped }),
+      order(stopped || card.state === "quarantined" ? "resume" : "pause", "card", card.id, { subject }),
+      order("drain", "card", card.id, { subject, off: stopped }),
     ),
   );
 }
@@ -155,7 +138,7 @@ function taskList(tasks, most = MOST_TASKS) {
     h(
       "li",
       { key: job.id },
-      h("p.muted", { title: job.note }, jobLink(job), job.note),
+      h("p.muted", { title: `${job.name} ${job.note ?? ""}` }, to("job", job.id, job.name), job.note),
       h("span.muted", job.fraction > 0 && `${percent(job.fraction)} · `, duration(Math.round(job.elapsed_s))),
       job.why?.reason !== "placed" && job.why && h("small.warn", job.why.text),
     );

@@ -1,15 +1,17 @@
 // A client's projects: the part of the machine that each should get and has got, and why it is or is not asked for work.
 
 import { link } from "./app.js";
-import { h } from "./dom.js";
-import { number, percent } from "./format.js";
-import { explained, order, spelt, stateBadge } from "./machine-parts.js";
+import { h, withCode } from "./dom.js";
+import { number, percent, spelt } from "./format.js";
+import { explained, order } from "./machine-parts.js";
 import { empty, meter, panel } from "./widgets.js";
+import { stateBadge } from "./work.js";
 
 const RESOURCES = { cpu: "CPU", nvidia: "NVIDIA", amd: "AMD", intel: "Intel" };
+const NO_PROJECT = "No project is attached. `stoker client --attach_project URL KEY` attaches one.";
 
 export function projectsPage({ overview }) {
-  if (!overview.projects.length) return panel("Projects", null, empty("No project is attached."));
+  if (!overview.projects.length) return panel("Projects", null, empty(withCode(NO_PROJECT)));
   return overview.projects.map((project) =>
     h(
       "section.panel.project",
@@ -29,14 +31,9 @@ export function projectsPage({ overview }) {
 function orders({ id, name, state }) {
   return h(
     "div.tools",
-    order("retry", "project", id, { key: "call", label: "Call now", subject: name }),
-    order(state === "active" ? "pause" : "resume", "project", id, { key: "pause", subject: name }),
-    order("drain", "project", id, {
-      key: "drain",
-      subject: name,
-      off: state !== "active",
-      title: "Fetch no new tasks",
-    }),
+    order("retry", "project", id, { label: "Call now", subject: name }),
+    order(state === "active" ? "pause" : "resume", "project", id, { subject: name }),
+    order("drain", "project", id, { subject: name, off: state !== "active", title: "Fetch no new tasks" }),
   );
 }
 

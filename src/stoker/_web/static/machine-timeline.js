@@ -1,9 +1,8 @@
 // What ran where, with the idle gaps and their causes. A click, or the arrow keys, put a stretch into words.
 
 import { refresh } from "./app.js";
-import { h } from "./dom.js";
+import { h, withCode } from "./dom.js";
 import { clock, count, date, duration, percent, sentence } from "./format.js";
-import { withCode } from "./machine-parts.js";
 import { choices, empty, meter, panel, table } from "./widgets.js";
 
 const WINDOWS = [

@@ -9,6 +9,7 @@ import { overviewPage } from "./machine-overview.js";
 import { explained } from "./machine-parts.js";
 import { projectsPage } from "./machine-projects.js";
 import { timelinePage } from "./machine-timeline.js";
+import { unfinished } from "./work.js";
 
 const RECENT_S = 900;
 let role;
@@ -25,8 +26,7 @@ function page(path, label, view, more = () => ({})) {
 
 function standstill({ active, halted, counts }) {
   if (active) return halted && h("div.banner.warn", { key: "halted" }, explained(halted));
-  const left = counts.waiting + counts.running;
-  const batch = left
+  const batch = unfinished(counts)
     ? "No run is working on this batch. The command that began it resumes it."
     : "This batch has ended.";
   return h("div.banner.muted", { key: "halted" }, role === "client" ? "The client is not running." : batch);
@@ -34,7 +34,8 @@ function standstill({ active, halted, counts }) {
 
 start({
   heading: (data) => data.overview.name,
-  tokenHelp: "It ends the address that stoker printed, and is kept in the file dashboard.token in the state directory.",
+  tokenHelp: "It is in the file `dashboard.token`, in the directory that `--dir` names: by default, `.stoker`.",
+  lostHelp: "If it has ended, `stoker dashboard` shows how.",
   pages: [
     page("", "Machine", overviewPage, () => ({ timeline: { window: RECENT_S }, log: { state: "trouble" } })),
     page("timeline", "Timeline", timelinePage, (params) => ({ timeline: params })),

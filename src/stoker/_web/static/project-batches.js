@@ -1,28 +1,29 @@
 // All batches, and one batch.
 
 import { link } from "./app.js";
-import { h } from "./dom.js";
-import { count, date, duration, number, percent } from "./format.js";
+import { h, withCode } from "./dom.js";
+import { count, number } from "./format.js";
 import { sum, throughputPanel } from "./project-chart.js";
 import { causesPanel } from "./project-failures.js";
 import { jobsPanel } from "./project-jobs.js";
-import { download, explanation, order, reasons, roughly, title, to, when } from "./project-parts.js";
-import { badge, meter, pager, panel, stats, table } from "./widgets.js";
+import { download, explanation, order, reasons } from "./project-parts.js";
+import { pager, panel, stats, table, title } from "./widgets.js";
+import { batchBadge, batchFigures, ended, progress, timeLeft, to, unfinished, when } from "./work.js";
 
-const NO_BATCH = "There is no batch yet. “stoker submit BATCH.toml” adds one.";
-const left = ({ jobs }) => jobs.waiting + jobs.running;
+const NO_BATCH = withCode("There is no batch yet. `stoker submit BATCH.toml` adds one.");
 const failed = (jobs) => h("span", { class: jobs ? "bad" : "muted" }, number(jobs));
-const timeLeft = (batch, now) => duration(batch.ends_at && Math.max(1, roughly(batch.ends_at - now)));
+const left = (batch, now) => batch.ends_at && batch.ends_at - now;
+const gauge = ({ jobs }) => h("div.progress", progress(jobs), h("span", ended(jobs)));
 
 export function overviewPage({ batches, paging, waiting, running, throughput, census, fleet, now }, { span }) {
   const [good, bad] = [sum(throughput, 0), sum(throughput, 1)];
   const columns = [
-    { label: "Batch", class: "name", cell: (batch) => [to("batch", batch.id, batch.name), " ", state(batch)] },
-    { label: "Progress", class: "wide", cell: (batch) => [progress(batch), h("div.muted", reasons(batch.why.slice(0, 1)))] },
+    { label: "Batch", class: "name", cell: (batch) => [to("batch", batch.id, batch.name), " ", batchBadge(batch.jobs)] },
+    { label: "Progress", class: "wide", cell: (batch) => [gauge(batch), h("div.muted", reasons(batch.why.slice(0, 1)))] },
     { label: "Done", class: "num", cell: ({ jobs }) => `${number(jobs.done)} of ${number(jobs.total)}` },
     { label: "Running", class: "num", cell: ({ jobs }) => number(jobs.running) },
     { label: "Failed", class: "num", cell: ({ jobs }) => failed(jobs.failed) },
-    { label: "Time left", class: "num", cell: (batch) => timeLeft(batch, now) },
+    { label: "Time left", class: "num", cell: (batch) => timeLeft(left(batch, now)) },
     { label: "Submitted", class: "num", cell: (batch) => when(batch.submitted_at, now) },
   ];
   return [
@@ -40,18 +41,12 @@ export function overviewPage({ batches, paging, waiting, running, throughput, ce
 export function batchPage({ batch, throughput, failures, page, now }, params) {
   const { jobs } = batch;
   const about = batch.version && `version ${batch.version}, priority ${batch.priority}`;
-  const eta = batch.ends_at ? `ends about ${date(batch.ends_at)}` : left(batch) ? "no job has ended lately" : "finished";
+  const pace = batch.jobs_per_s && `${number(3600 * batch.jobs_per_s, batch.jobs_per_s < 0.003 ? 1 : 0)} end in an hour`;
+  const marks = [batchBadge(jobs), h("span.muted", about)];
   return [
-    title([h("a", { href: link("") }, "Batches")], batch.name, [state(batch), h("span.muted", about)], orders(batch)),
+    title([h("a", { href: link("") }, "Batches")], batch.name, marks, orders(batch)),
     explanation("warn", batch.why, batch.advice),
-    stats(
-      ["Done", number(jobs.done), `of ${count(jobs.total, "job")}`],
-      ["Running", number(jobs.running), `${number(jobs.waiting)} waiting`],
-      ["Failed", number(jobs.failed), jobs.failed ? "or cancelled" : "", jobs.failed > 0 && "bad"],
-      ["Pace", batch.jobs_per_s ? number(3600 * batch.jobs_per_s, batch.jobs_per_s < 0.003 ? 1 : 0) : "–", "jobs an hour"],
-      ["Time left", timeLeft(batch, now), eta],
-    ),
-    progress(batch),
+    batchFigures(jobs, { now, left_s: left(batch, now), running: pace, failures: link("failures", { batch: batch.id }) }),
     h("div.columns", throughputPanel(throughput, params.span), causesPanel(failures, batch.id)),
     jobsPanel(batch, page, params),
   ];
@@ -59,22 +54,10 @@ export function batchPage({ batch, throughput, failures, page, now }, params) {
 
 function orders(batch) {
   const { name, jobs } = batch;
-  const ask = `Cancel the ${count(left(batch), "unfinished job")} of ${name}? Hosts will abort them.`;
+  const ask = `Cancel the ${count(unfinished(jobs), "unfinished job")} of ${name}? Hosts will abort them.`;
   return [
     jobs.done > 0 && download("Download outputs", { batch: name }),
     batch.version != null && jobs.failed > 0 && order("Retry failed", "retry", name),
-    batch.version != null && left(batch) > 0 && order("Cancel batch", "cancel", name, null, { ask }),
+    batch.version != null && unfinished(jobs) > 0 && order("Cancel batch", "cancel", name, null, { ask }),
   ];
-}
-
-function state(batch) {
-  if (left(batch)) return batch.jobs.running ? badge("running", "info") : badge("waiting", "warn");
-  return batch.jobs.failed ? badge("ended", "bad") : badge("done", "good");
-}
-
-function progress({ jobs }) {
-  const part = (amount) => amount / jobs.total;
-  const words = `${number(jobs.done)} done, ${number(jobs.failed)} failed, ${number(jobs.running)} running, of ${number(jobs.total)}`;
-  const bar = meter(words, [part(jobs.done), "good"], [part(jobs.failed), "bad"], [part(jobs.running), "info"]);
-  return h("div.progress", bar, h("span", percent(Math.floor(1000 * (part(jobs.done) || 0)) / 1000)));
 }

@@ -3,8 +3,8 @@
 import { link } from "./app.js";
 import { h } from "./dom.js";
 import { count, number, sentence } from "./format.js";
-import { stderr, title, to, when } from "./project-parts.js";
-import { badge, empty, panel } from "./widgets.js";
+import { badge, empty, panel, title } from "./widgets.js";
+import { output, to, when } from "./work.js";
 
 const IN_SHORT = 4;
 const NONE = "Nothing has failed.";
@@ -52,6 +52,6 @@ function ending(each, index) {
     { key: each.line.replace(/\d+/g, ""), open: index === 0 },
     h("summary", times(each)),
     h("p.muted", "The latest: ", where, to("host", each.host, `host ${each.host}`)),
-    each.stderr && stderr(each.stderr),
+    each.stderr && output("stderr", each.stderr),
   );
 }

@@ -2,21 +2,20 @@
 
 import { link } from "./app.js";
 import { h } from "./dom.js";
-import { count, date, number, size } from "./format.js";
-import { stage } from "./project-jobs.js";
-import { explanation, facts, reasons, steps, title, to, when } from "./project-parts.js";
-import { badge, choices, panel, search, stats, table } from "./widgets.js";
+import { capital, count, date, number, size } from "./format.js";
+import { explanation, facts, keyedPager, reasons } from "./project-parts.js";
+import { choices, panel, search, stats, table, title } from "./widgets.js";
+import { stateBadge, to, when } from "./work.js";
 
-const TONES = { working: "good", idle: "warn", silent: "muted" };
 const dotted = (version) => version?.join(".");
 const nameOf = (host) => host.name || `host ${host.id}`;
 const modelOf = (gpu) => `${gpu.count ?? 1} × ${gpu.model ?? gpu.kind}`;
 const cards = (gpu) => [modelOf(gpu), gpu.vram_bytes > 0 && [" ", h("span.muted.whole", `(${size(gpu.vram_bytes)})`)]];
 
-export function hostsPage({ page, census, fleet, now }, { state, text }) {
+export function hostsPage({ page, census, fleet, now }, params) {
   const all = census.working + census.idle + census.silent;
   const named = (host) =>
-    [to("host", host.id, nameOf(host)), " ", badge(host.state, TONES[host.state]), h("p.muted", host.account)];
+    [to("host", host.id, nameOf(host)), " ", stateBadge(host.state), h("p.muted", host.account)];
   const machine = ({ facts }) => [h("p", count(facts.cores ?? 1, "core")), facts.gpus?.map((gpu) => h("p", cards(gpu)))];
   const columns = [
     { label: "Host", class: "name", cell: named },
@@ -25,7 +24,7 @@ export function hostsPage({ page, census, fleet, now }, { state, text }) {
     { label: "Called", class: "num", cell: (host) => when(host.called_at, now) },
     { label: "Why it gets no work, or no more", class: "name", cell: (host) => why(host.why) },
   ];
-  const states = [["", "All", all], ["working", "Working"], ["idle", "Idle"], ["silent", "Silent"]];
+  const states = [["", "All", all], ...Object.entries(census).map(([state, hosts]) => [state, capital(state), hosts])];
   const none = all ? "No host matches." : ["No host has called yet. ", h("a", { href: "../" }, "The public page"), " says how to join."];
   const model = ([name, amount]) => h("li", h("b", number(amount)), " ", h("span.name", name));
   return [
@@ -38,9 +37,9 @@ export function hostsPage({ page, census, fleet, now }, { state, text }) {
     fleet.cards > 0 && panel("Cards by model", null, h("ul.models", fleet.models.map(model))),
     panel(
       "Hosts",
-      [choices("state", state, ...states), search("text", text, "Name, account or card")],
+      [choices("state", params.state, ...states), search(params.search, "Name, account or card")],
       table(columns, page.rows, { key: (host) => host.id, none }),
-      steps(page, page.rows.length > 0 && `Hosts ${number(page.rows[0].id)} to ${number(page.rows.at(-1).id)}`),
+      keyedPager(page, "Hosts", "id"),
     ),
   ];
 }
@@ -50,13 +49,13 @@ export function hostPage({ story: { host, held }, now }) {
     { label: "Job", class: "name", cell: (task) => to("job", task.job, task.job_name) },
     { label: "Batch", cell: (task) => task.batch_name },
     { label: "Variant", cell: (task) => task.variant },
-    { label: "Stage", cell: (task) => stage(task.stage) },
+    { label: "Stage", cell: (task) => stateBadge(task.stage) },
     { label: "Sent", class: "num", cell: (task) => when(task.started_at, now) },
     { label: "Due", class: "num", cell: (task) => (task.stage === "out" ? when(task.due_at, now) : "overdue") },
   ];
   const more = host.tasks > held.length && h("span.muted", `The first ${held.length} of ${number(host.tasks)}`);
   return [
-    title([h("a", { href: link("hosts") }, "Hosts")], nameOf(host), badge(host.state, TONES[host.state])),
+    title([h("a", { href: link("hosts") }, "Hosts")], nameOf(host), stateBadge(host.state)),
     explanation(host.tasks ? "info" : "warn", host.why, host.advice),
     h("div.columns", panel("Machine", null, about(host, now)), panel("Cards", null, cardTable(host.facts.gpus ?? []))),
     panel("Tasks", more, table(columns, held, { key: (task) => task.job, none: "It holds none." })),
@@ -91,5 +90,5 @@ function cardTable(gpus) {
     { label: "Driver", class: "num", cell: (gpu) => dotted(gpu.driver) ?? "–" },
     { label: "APIs", cell: (gpu) => gpu.apis?.join(", ") ?? "–" },
   ];
-  return table(columns, gpus, { key: (gpu) => gpus.indexOf(gpu), none: "It reports none." });
+  return table(columns, gpus, { key: (_, at) => at, none: "It reports none." });
 }

@@ -2,34 +2,27 @@
 
 import { link } from "./app.js";
 import { h } from "./dom.js";
-import { duration, number, sentence, size } from "./format.js";
-import { download, explanation, facts, order, stderr, steps, title, to, when } from "./project-parts.js";
-import { badge, choices, empty, panel, search, table } from "./widgets.js";
+import { capital, duration, number, sentence, size } from "./format.js";
+import { download, explanation, facts, keyedPager, order } from "./project-parts.js";
+import { choices, empty, panel, search, table, title } from "./widgets.js";
+import { output, stateBadge, to, when, whyColumn } from "./work.js";
 
-const TONES = { waiting: "muted", running: "info", done: "good", failed: "bad" };
-const STAGE_TONES = {
-  out: "info", late: "warn", returned: "info", checked: "info", valid: "good", succeeded: "good", invalid: "bad", failed: "bad",
-};
+const STATES = ["waiting", "running", "done", "failed"];
 
-export const stage = (name) => badge(name, STAGE_TONES[name]);
-
-export function jobsPanel(batch, page, { state, text }) {
-  const states = Object.keys(TONES).map((name) => [name, sentence(name).slice(0, -1), batch.jobs[name]]);
-  const named = (job) =>
-    h("p.job", h("span.muted", number(job.number)), to("job", job.id, job.name), badge(job.state, TONES[job.state]));
-  const words = (job) => job && (job.failure ? sentence(job.failure) : job.why.slice(0, 2).join(" "));
-  const isRepeat = (job) => words(job) && words(job) === words(page.rows[page.rows.indexOf(job) - 1]);
-  const told = (job) => (isRepeat(job) ? h("span.muted", "The same.") : words(job));
+export function jobsPanel(batch, page, params) {
+  const states = STATES.map((state) => [state, capital(state), batch.jobs[state]]);
   const columns = [
-    { label: "Job", class: "name", cell: named },
-    { label: "Why", class: "wide", cell: told },
+    { label: "#", class: "serial", cell: (job) => h("span.muted", number(job.number)) },
+    { label: "Job", class: "name", cell: (job) => to("job", job.id, job.name) },
+    { label: "State", class: "bare", cell: (job) => stateBadge(job.state) },
+    whyColumn((job) => job.failure ?? job.why.slice(0, 2).join(" ")),
     { label: "", class: "num", cell: (job) => batch.version != null && orderFor(job, batch.name) },
   ];
   return panel(
     "Jobs",
-    [choices("state", state, ["", "All", batch.jobs.total], ...states), search("text", text, "Name or number")],
+    [choices("state", params.state, ["", "All", batch.jobs.total], ...states), search(params.search, "Name or number")],
     table(columns, page.rows, { key: (job) => job.id, none: "No job matches." }),
-    steps(page, page.rows.length > 0 && `Jobs ${number(page.rows[0].number)} to ${number(page.rows.at(-1).number)}`),
+    keyedPager(page, "Jobs", "number"),
   );
 }
 
@@ -38,7 +31,7 @@ export function jobPage({ story, now }) {
   const trail = [h("a", { href: link("") }, "Batches"), to("batch", story.batch, story.batch_name)];
   const parameters = Object.entries(job.parameters).map(([name, value]) => [name, h("code", value)]);
   return [
-    title(trail, job.name, badge(job.state, TONES[job.state]), story.takes_orders && orderFor(job, story.batch_name)),
+    title(trail, job.name, stateBadge(job.state), story.takes_orders && orderFor(job, story.batch_name)),
     job.failure && h("p.banner.bad", sentence(job.failure)),
     explanation("info", why, story.advice),
     h(
@@ -81,11 +74,11 @@ function task(each, now) {
     { key: each.id },
     h(
       "p.line",
-      stage(each.stage ?? each.outcome ?? "running"),
+      stateBadge(each.stage ?? each.outcome ?? "running"),
       each.host ? to("host", each.host, each.place) : h("span.name", each.place),
       h("span.muted.name", `${each.variant}, `, times),
     ),
     each.detail && h("p.name", sentence(each.detail)),
-    each.stderr && stderr(each.stderr),
+    each.stderr && output("stderr", each.stderr),
   );
 }

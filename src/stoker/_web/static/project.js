@@ -12,8 +12,8 @@ const from = (name) => (params) => get(`api/${name}`, params);
 start({
   heading: (data) => data.project,
   tokenHelp:
-    "On the server, “stoker dashboard --dir PROJECT” prints a link that signs you in. " +
-    "A token from “stoker token create --dir PROJECT” also outlasts a restart.",
+    "On the server, `stoker dashboard --dir PROJECT` prints a link that signs you in. " +
+    "A token from `stoker token create --dir PROJECT` also outlasts a restart.",
   pages: [
     { path: "", label: "Batches", load: from("overview"), view: overviewPage },
     { path: "batch", under: "", load: from("batch"), view: batchPage },
