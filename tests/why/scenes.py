@@ -1,28 +1,36 @@
 """What the tests of `why` and of bundles both do."""
 
+import contextlib
 import json
 
-from tests.support.command import Stoker, eventually
+from click.testing import CliRunner
+
+from stoker._cli import _stoker
+from tests.support.command import eventually
+
+
+def inside(stoker, *words):
+    """Runs a command in this process, which is far cheaper, and where the driver double shows no card."""
+    with contextlib.chdir(stoker.folder):
+        return CliRunner().invoke(_stoker, list(map(str, words)), catch_exceptions=False)
 
 
 def answer(stoker, words, *arguments):
     """The output of `stoker why`, once it has those words."""
     said = []
     try:
-        eventually(lambda: said.append(stoker("why", *arguments)) or words in said[-1], words)
+        eventually(lambda: said.append(inside(stoker, "why", *arguments).output) or words in said[-1], words)
     finally:
         print(*said[-1:])
     return said[-1]
 
 
 def replayed(stoker, *where, status=0):
-    """Writes a bundle, and replays it on a machine with no cards. Returns what that says of each card."""
+    """Writes a bundle, and replays it where there are no cards. Returns what that says of each card."""
     stoker("doctor", "--bundle", "report.json", *where, status=status)
-    (elsewhere := stoker.folder / "elsewhere").mkdir(exist_ok=True)
-    (stoker.folder / "report.json").rename(elsewhere / "report.json")
-    found = json.loads(Stoker(elsewhere).run("simulate", "report.json", "--days", 0.1, "--json").stdout)
+    found = json.loads(inside(stoker, "simulate", "report.json", "--days", 0.1, "--json").stdout)
     for card in found["moment"]["devices"]:
-        assert card["same"], card
+        assert card["same"] and card["recorded"]["reason"] == card["why"]["reason"], card
     return found
 
 

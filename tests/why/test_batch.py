@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from tests.support.command import until
 from tests.support.driver import card
-from tests.why.scenes import answer, reasons, replayed
+from tests.why.scenes import answer, inside, reasons, replayed
 
 STEERING = "a\x1b[2J\x1b]0;x\x07\x9bb"
 
@@ -23,6 +23,7 @@ def test_each_idle_card_of_a_batch_has_its_numbers_and_its_mend(stoker, gpus):
     assert "needs 12 GiB of GPU memory, and 7.62 GiB is free (other programs hold 16.37 GiB)\n  End the other" in said
     assert f"`nvidia-smi -i {gpus.uuid(2)} -c DEFAULT`" in said and "`stoker doctor --dir state`" in said
     assert "`stoker devices resume 4 --dir state`" in said and "lower `--min-capability`" in said
+    assert said.count("stoker devices resume") == 1
     assert "--vram" in stoker.json("why", "n=3", *where)["why"]["advice"]
     expected = ["in_use", "needs_vram", "prohibited", "probe_failed", "draining", "needs_capability"]
     contexts = [each for each in gpus.contexts() if each.gpu != 3]  # the run itself keeps trying that one
@@ -38,12 +39,15 @@ def test_a_batch_that_asks_for_no_gpu_is_told_so_and_its_names_stay_text(stoker,
     script = f'test "$0" = waits && {until("go")}; echo "$0" >&2; exit 1'
     run = stoker.start("run", "--each", f"n={STEERING},waits", "--", "sh", "-c", script, "{n}")
     run.says("exit status 1")
-    said = answer(stoker, "is idle: the batch asks for no GPU\n  Give `--gpus 1`")
+    said = stoker("why")
+    assert "is idle: the batch asks for no GPU\n  Give `--gpus 1`" in said
     said += stoker("why", 1) + stoker("status", "--jobs") + stoker("status") + stoker("doctor", "--dir", STEERING)
     assert r"a\x1b[2J" in said and "`stoker logs 1`" in said
     assert not set(said) & set("\x1b\x07\x9b")
     stoker.write("go")
     run.ends(1)
+    batch = json.loads(inside(stoker, "why", 1, "--json").stdout)["batch"]
+    assert f"`stoker logs 1 --batch {batch}`" in inside(stoker, "why", 1, "--batch", batch).output
 
 
 def test_owner_and_volunteer_both_learn_why_a_host_gets_no_work(stoker, volunteer, start_server):

@@ -44,10 +44,13 @@ def test_an_empty_queue_is_followed_to_each_project(volunteer, projects, stoker)
     answer(stoker, "picky: it sent no such work (it said: Your driver is too old)", "card", 0, *where)
     sentence, advice = answer(stoker, "failed (", "card", 0, *where).splitlines()
     assert "is idle: there is no task for it, and no work is being fetched for it" in sentence and "503" in sentence
-    assert "boinccmd --project URL update" in advice
+    assert f"do so and run `boinccmd --project {picky.url} update`" in advice
+    assert f"web site, and run `boinccmd --project {down.url} update`" in advice
     assert reasons(replayed(stoker, *where)) == ["no_work"]
     volunteer.rpc("project_nomorework", project_url=picky.url)
     answer(stoker, f"Run `boinccmd --project {picky.url} allowmorework`", "picky", *where)
+    answer(stoker, "allowmorework", picky.url.removesuffix("/"), *where)
+    assert answer(stoker, "allowmorework", *where).count("allowmorework") == 1
 
 
 def test_a_cap_a_pause_and_a_stopped_client(volunteer, project, stoker):
@@ -71,4 +74,5 @@ def test_a_cap_a_pause_and_a_stopped_client(volunteer, project, stoker):
 def test_a_client_that_was_told_to_use_no_gpu_says_so(volunteer, stoker):
     volunteer.driver.install(card())
     volunteer.start(flags=["--no_gpus"])
-    assert "without `--no_gpus`" in answer(stoker, "told to use no GPU", "card", 0, "--dir", volunteer.dir)
+    said = stoker("why", "card", 0, "--dir", volunteer.dir)
+    assert "told to use no GPU" in said and "without `--no_gpus`" in said

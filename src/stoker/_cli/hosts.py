@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from stoker._cli.common import say
-from stoker._cli.rows import say_answer, say_rows
+from stoker._cli.rows import Answers, say_rows
 from stoker._local.views import HostView, Status
 from stoker._wording import text
 
@@ -40,7 +40,7 @@ def say_host(host: HostView, folder: Path) -> None:
     for refusal in host.refusals:
         say(f"  {text.one_line(refusal)}")
     if host.advice:
-        say_answer("What can be done:", host.advice, folder)
+        Answers(folder).say("What can be done:", host.advice)
     elif not (host.refusals or host.tasks):
         say("A host gets work only when it asks. On that machine, `stoker why` or the event log says why it does not.")
 

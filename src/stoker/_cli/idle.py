@@ -1,15 +1,13 @@
 """The cards as `stoker why` tells of them, also those that no running scheduler has in its care."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from stoker._cli import rows
-from stoker._cli.common import is_client, say
+from stoker._cli.common import is_client
 from stoker._station.orders import read_orders
 from stoker._station.requests import AskDevices, ask
-from stoker._station.views import CardView, Devices, Why
+from stoker._station.views import Devices, Why
 from stoker._store import Layout
 from stoker._system.files import is_locked
 from stoker._wording import text
@@ -25,13 +23,6 @@ def look(folder: Path) -> Devices:
     found, cause = survey({}, read_orders(layout)), Why("no_work", *_cause(folder, running))
     cards = tuple(replace(card, why=cause) if card.state == "idle" else card for card in found.devices)
     return replace(found, devices=cards)
-
-
-def say_cards(cards: Sequence[CardView], folder: Path) -> None:
-    for card in cards:
-        rows.say_answer(rows.card_sentence(card), card.why.advice, folder)
-    if not cards:
-        say("No GPU was found here. If there is one, `stoker doctor` says why not.")
 
 
 def _cause(folder: Path, running: Devices | None) -> tuple[str, str]:

@@ -12,9 +12,9 @@ def say_replay(replay: Replay) -> None:
     say(text.one_line(f"A bundle from stoker {replay.stoker}, with {machine} and {tasks}."))
     if not replay.running:
         say("No scheduler was running. This is the first step of one that is started there.")
+    answers = rows.Answers()
     for card in replay.devices:
-        words = f"card {card.number} ({card.model}){' is idle' * card.idle}: {card.why.text}"
-        rows.say_answer(words, card.why.advice)
+        answers.card(card.number, card.model, card.why, idle=card.idle)
         if not card.same:
             recorded = card.recorded.text if card.recorded else "nothing"
             say(f"  The replay differs. It was recorded as: {text.one_line(recorded)}")

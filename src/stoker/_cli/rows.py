@@ -1,4 +1,4 @@
-"""Cells that several commands show in the same way."""
+"""Cells and answers that several commands show in the same way."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -37,10 +37,6 @@ def card_row(card: CardView) -> tuple[str, ...]:
     return f"card {card.number}", card.model, memory(card), temperature(card), activity(card)
 
 
-def card_sentence(card: CardView) -> str:
-    return f"card {card.number} ({card.model}){' is idle' if card.state == 'idle' else ''}: {card.why.text}"
-
-
 def fetch_sentences(project: str, fetch: Mapping[str, Why]) -> Iterator[tuple[str, str]]:
     """Each with its advice. Resources that have one reason are named together."""
     from stoker._wire.records import name_of
@@ -51,11 +47,36 @@ def fetch_sentences(project: str, fetch: Mapping[str, Why]) -> Iterator[tuple[st
     return ((f"{project}, {text.listing(names)} work: {why.text}", why.advice) for why, names in resources.items())
 
 
-def say_answer(words: str, advice: str, folder: Path = DEFAULT_DIR) -> None:
-    """The commands in the advice can be pasted as they are."""
-    say(text.one_line(words))
-    if advice:
-        say(f"  {text.one_line(_NEEDS_DIR.sub(lambda command: command[0] + dir_flag(folder), advice))}")
+class Answers:
+    """Prints answers, each with the advice that has not been given yet. Its commands can be pasted as they are."""
+
+    def __init__(self, folder: Path = DEFAULT_DIR) -> None:
+        self._flag = dir_flag(folder)
+        self._given: set[str] = set()
+
+    def say(self, words: str, advice: str = "") -> None:
+        from stoker._wording.advice import sentences
+
+        say(text.one_line(words))
+        if new := [each for each in dict.fromkeys(sentences(advice)) if each not in self._given]:
+            self._given.update(new)
+            say(f"  {self._for_folder(' '.join(new))}")
+
+    def note(self, words: str) -> None:
+        """A line of our own that names a command."""
+        say(self._for_folder(words))
+
+    def card(self, number: int, model: str, why: Why, *, idle: bool) -> None:
+        self.say(f"card {number} ({model}){' is idle' * idle}: {why.text}", why.advice)
+
+    def cards(self, cards: Sequence[CardView]) -> None:
+        for card in cards:
+            self.card(card.number, card.model, card.why, idle=card.state == "idle")
+        if not cards:
+            self.note("No GPU was found here. If there is one, `stoker doctor` says why not.")
+
+    def _for_folder(self, words: str) -> str:
+        return text.one_line(_NEEDS_DIR.sub(lambda command: command[0] + self._flag, words))
 
 
 def say_rows(rows: Iterable[Sequence[object]], indent: str = "") -> None:

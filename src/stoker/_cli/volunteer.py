@@ -1,5 +1,6 @@
 """What `status`, `why` and `logs` print about a client."""
 
+import re
 import shlex
 import time
 from collections.abc import Sequence
@@ -12,8 +13,11 @@ from stoker._cli import idle, rows
 from stoker._cli.common import say, say_json
 from stoker._client import inquiry
 from stoker._client.views import ClientStatus, ProjectView
+from stoker._station.views import CardView
 from stoker._wording import text
-from stoker._wording.advice import unsaid
+from stoker._wording.advice import sentences
+
+_BLANK = re.compile(r"(?<= )(TASK\b|URL\b(?! KEY))")
 
 
 def say_status(folder: Path, as_json: bool) -> None:
@@ -41,7 +45,7 @@ def say_tasks(folder: Path, as_json: bool) -> None:
 
 def say_why(folder: Path, name: str, as_json: bool) -> None:
     status = inquiry.status(folder)
-    named = [each for each in status.projects if name.casefold() in (each.name.casefold(), each.url.casefold())]
+    named = [each for each in status.projects if _loosely(name) in (_loosely(each.name), _loosely(each.url))]
     if name and not named:
         _say_task(folder, name, status, as_json)
         return
@@ -50,9 +54,17 @@ def say_why(folder: Path, name: str, as_json: bool) -> None:
     if as_json:
         say_json(named[0] if named else status)
     elif named and status.active:
-        _say_fetch(named[0], folder)
+        _say_fetch(named[0], rows.Answers(folder))
     else:
-        _say_all(status, folder, cards_too=not named)
+        _say_all(status, rows.Answers(folder), cards_too=not named)
+
+
+def with_urls(card: CardView, folder: Path) -> CardView:
+    return _addressed_card(card, inquiry.status(folder).projects)
+
+
+def _loosely(name: str) -> str:
+    return name.casefold().rpartition("://")[2].removesuffix("/")
 
 
 def _say_task(folder: Path, name: str, status: ClientStatus, as_json: bool) -> None:
@@ -62,35 +74,38 @@ def _say_task(folder: Path, name: str, status: ClientStatus, as_json: bool) -> N
         say_json(task)
         return
     words = f"Task {task.job} of {task.project}, due {_date(task.deadline)}. {text.sentence(task.why.text)}"
-    advice = _addressed(task.why.advice, [project for project in status.projects if project.name == task.project])
-    rows.say_answer(words, advice.replace(" TASK", f" {shlex.quote(task.job)}"), folder)
+    projects = [project for project in status.projects if project.name == task.project]
+    rows.Answers(folder).say(words, _addressed(task.why.advice, projects, task.job))
 
 
-def _say_all(status: ClientStatus, folder: Path, *, cards_too: bool) -> None:
-    """Advice that a card has been given is not repeated for the tasks."""
+def _say_all(status: ClientStatus, answers: rows.Answers, *, cards_too: bool) -> None:
     _say_heading(status)
-    cards = [
-        replace(card, why=replace(card.why, advice=_addressed(card.why.advice, status.projects)))
-        for card in status.devices
-    ]
     if cards_too:
-        idle.say_cards(cards, folder)
-    said = " ".join(card.why.advice for card in cards)
-    for waiting in status.waiting:
-        advice = _addressed(waiting.why.advice, status.projects)
-        rows.say_answer(text.waits(waiting.job, waiting.why.text), unsaid(advice, said), folder)
+        answers.cards([_addressed_card(card, status.projects) for card in status.devices])
+    for task in status.waiting:
+        answers.say(text.waits(task.job, task.why.text), _addressed(task.why.advice, status.projects, task.job))
     for project in status.projects:
-        _say_fetch(project, folder, said)
+        _say_fetch(project, answers)
     if status.problems:
-        say(f"{text.count(len(status.problems), 'notice')} may bear on this: `stoker status` lists them.")
+        answers.note(f"{text.count(len(status.problems), 'notice')} may bear on this: `stoker status` lists them.")
 
 
-def _addressed(advice: str, projects: Sequence[ProjectView]) -> str:
-    """With the project's URL in its commands, if it can only be about one."""
-    if len(projects) != 1:
-        return advice
-    url = shlex.quote(projects[0].url)
-    return advice.replace("--project URL", f"--project {url}").replace("--task URL", f"--task {url}")
+def _addressed_card(card: CardView, projects: Sequence[ProjectView]) -> CardView:
+    return replace(card, why=replace(card.why, advice=_addressed(card.why.advice, projects)))
+
+
+def _addressed(advice: str, projects: Sequence[ProjectView], task: str = "TASK") -> str:
+    """A command that needs a URL gets that of each project which has the same advice, or of the only one."""
+    addressed = []
+    for sentence in sentences(advice):
+        meant = [each for each in projects if any(sentence in why.advice for why in each.fetch.values())]
+        urls = [each.url for each in meant or (projects if len(projects) == 1 else ())] or ["URL"]
+        addressed += [_filled(sentence, url, task) for url in urls]
+    return " ".join(addressed)
+
+
+def _filled(sentence: str, url: str, task: str) -> str:
+    return _BLANK.sub(lambda blank: shlex.quote(url if blank[0] == "URL" else task), sentence)
 
 
 def _say_heading(status: ClientStatus) -> None:
@@ -98,10 +113,9 @@ def _say_heading(status: ClientStatus) -> None:
     say(f"The client {state}, with {text.count(len(status.projects), 'project')}.")
 
 
-def _say_fetch(project: ProjectView, folder: Path, said: str = "") -> None:
-    for words, general in rows.fetch_sentences(project.name, project.fetch):
-        advice = _addressed(general, [project])
-        rows.say_answer(words, unsaid(advice, said), folder)
+def _say_fetch(project: ProjectView, answers: rows.Answers) -> None:
+    for words, advice in rows.fetch_sentences(project.name, project.fetch):
+        answers.say(words, _addressed(advice, [project]))
 
 
 def _tally(project: ProjectView) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from stoker._local.views import JobView, Status
     from stoker._station.views import CardView
 
-_CARD = re.compile(r"(card|gpu)[ :]?\d+|(GPU|MIG)-[0-9a-f-]+|[0-9a-f:]+:[0-9a-f]{2}\.\d|[\w-]+:\d+", re.IGNORECASE)
+# Jobs are numbered from 1, so a bare 0 is a card.
+_CARD = re.compile(r"0|(card|gpu)[ :]?\d+|(GPU|MIG)-[0-9a-f-]+|[0-9a-f:]+:[0-9a-f]{2}\.\d|[\w-]+:\d+", re.IGNORECASE)
 _HOST = re.compile(r"host ([0-9]{1,18})", re.IGNORECASE)
 
 
@@ -40,7 +42,7 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
 
     name, layout = " ".join(subject), Layout(folder)
     found: CardView | HostView | JobView | Status
-    if name == "0" or _CARD.fullmatch(name):  # jobs are numbered from 1
+    if _CARD.fullmatch(name):
         found = cards.find_card(idle.look(folder), name)
     elif is_client(folder):
         from stoker._cli import volunteer
@@ -61,21 +63,35 @@ def why(subject: tuple[str, ...], batch: str | None, folder: Path, as_json: bool
     if as_json:
         say_json(found)
     elif isinstance(found, CardView):
-        idle.say_cards([found], folder)
+        _say_card(found, folder)
     elif isinstance(found, HostView):
         hosts.say_host(found, folder)
     elif isinstance(found, JobView):
-        _say_job(found, folder)
+        _say_job(found, batch, folder)
     else:
-        _say_all(found, folder)
+        _say_all(found, batch, folder)
 
 
-def _say_job(job: JobView, folder: Path) -> None:
+def _say_card(card: CardView, folder: Path) -> None:
+    from stoker._cli import rows
+
+    if " URL " in card.why.advice and is_client(folder):
+        from stoker._cli import volunteer
+
+        card = volunteer.with_urls(card, folder)
+    rows.Answers(folder).cards([card])
+
+
+def _batch_flag(batch: str | None) -> str:
+    return f" --batch {shlex.quote(batch)}" if batch else ""
+
+
+def _say_job(job: JobView, batch: str | None, folder: Path) -> None:
     from stoker._cli import rows
     from stoker._wording import text
 
     words = f"Job {job.number}, {job.job}: {job.state}. {text.sentence(job.why.text)}"
-    rows.say_answer(words, job.why.advice.replace("logs JOB", f"logs {job.number}"), folder)
+    rows.Answers(folder).say(words, job.why.advice.replace("logs JOB", f"logs {job.number}{_batch_flag(batch)}"))
     say(f"  $ {job.command}".replace("\n", "\n    "))
     rows.say_rows(
         (
@@ -92,21 +108,23 @@ def _say_job(job: JobView, folder: Path) -> None:
     )
 
 
-def _say_all(status: Status, folder: Path) -> None:
-    from stoker._cli import hosts, idle, rows
+def _say_all(status: Status, batch: str | None, folder: Path) -> None:
+    from stoker._cli import hosts, rows
     from stoker._wording import text
-    from stoker._wording.advice import unsaid
 
-    say(f"Batch {status.batch}: {rows.tally(status.jobs)}." if status.batch else hosts.NO_BATCH)
+    answers = rows.Answers(folder)
+    if status.batch:
+        say(f"Batch {status.batch}: {rows.tally(status.jobs)}.")
+    else:
+        answers.note(hosts.NO_BATCH)
     hosts.say_server(status)
     if status.devices or not status.server:
-        idle.say_cards(status.devices, folder)
-    said = " ".join(card.why.advice for card in status.devices)
+        answers.cards(status.devices)
     for waiting in status.waiting:
-        rows.say_answer(text.waits(waiting.job, waiting.why.text), unsaid(waiting.why.advice, said), folder)
+        answers.say(text.waits(waiting.job, waiting.why.text), waiting.why.advice)
     if not status.jobs.waiting:
         say("No job is waiting.")
     elif not status.active and not status.waiting:
         say("No `stoker run` is working on it. The command that began it resumes it.")
     if status.jobs.failed:
-        say("`stoker status --jobs` says why each job failed.")
+        answers.note(f"`stoker status --jobs{_batch_flag(batch)}` says why each job failed.")

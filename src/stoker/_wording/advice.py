@@ -41,7 +41,7 @@ _DOCTOR = "`stoker doctor` checks the driver. The card is used again once it pas
 _RESUME = _both("Run `stoker devices resume {card}`.")
 _LOGS = "`stoker logs JOB` shows its output."
 _TASK_LOGS = "`stoker logs TASK` shows what the app wrote."
-_CALL = "`boinccmd --project URL update` calls it now."
+_CALL = "`boinccmd --project URL update`"
 _RAM = "Raise <ram_max_used_busy_pct> and <ram_max_used_idle_pct> in global_prefs_override.xml."
 _DISK = "Free some disk space, or raise <disk_max_used_gb> or <disk_max_used_pct> in global_prefs_override.xml."
 _CPUS = "Raise <max_ncpus_pct> in global_prefs_override.xml, or lower <cpu_usage> or <avg_ncpus> in app_config.xml."
@@ -115,7 +115,7 @@ _ADVICE: dict[type[r.Reason], _Advice] = {
     r.OverLimit: _volunteer("Raise <max_ncpus_pct> or <ram_max_used_busy_pct> in global_prefs_override.xml."),
     r.Silent: _volunteer(f"{_TASK_LOGS} It is started again after the <frozen_seconds> of cc_config.xml."),
     r.StandsStill: _volunteer(f"{_TASK_LOGS} `boinccmd --task URL TASK abort` gives it up."),
-    r.BackedOff: _volunteer(f"{_CALL} A second project would fill such gaps."),
+    r.BackedOff: _volunteer(f"{_CALL} calls it now. A second project would fill such gaps."),
     r.NoNewWork: _volunteer("Run `boinccmd --project URL allowmorework`."),
     r.TransfersStalled: _volunteer(
         "`boinccmd --get_file_transfers` lists them, and `boinccmd --network_available` tries them again."
@@ -174,14 +174,19 @@ def advise_all(reasons: Iterable[r.Reason], reader: Reader, numbers: Numbers, ca
         for reason in reasons
         for leaf, device in _leaves(reason, card)
     )
-    words = unsaid(" ".join([step for step in dict.fromkeys(steps) if step][:_MOST]), "")
-    rereads = [f"`{command}`" for command, files in _REREAD.items() if any(file in words for file in files)]
-    return f"{words} An edit takes effect with {' and '.join(rereads)}." if rereads else words
+    chosen = [step for step in dict.fromkeys(steps) if step][:_MOST]
+    words = " ".join(dict.fromkeys(sentences(" ".join(chosen))))
+    return f"{words} {rereading(words)}".strip()
 
 
-def unsaid(advice: str, said: str) -> str:
-    """Its sentences, each once, but for those that have been said."""
-    return " ".join(each for each in dict.fromkeys(re.split(r"(?<=\.) ", advice)) if each not in said)
+def rereading(words: str) -> str:
+    """How to have the client take up an edit of the files that they name."""
+    commands = [f"`{command}`" for command, files in _REREAD.items() if any(file in words for file in files)]
+    return f"An edit takes effect with {' and '.join(commands)}." if commands else ""
+
+
+def sentences(advice: str) -> list[str]:
+    return re.split(r"(?<=\.) ", advice) if advice else []
 
 
 def _leaves(reason: r.Reason, card: DeviceId | None) -> Iterator[tuple[r.Reason, DeviceId | None]]:
@@ -223,9 +228,9 @@ def _particular(reason: r.Reason) -> _Advice | None:
         case r.Barred():
             return _volunteer(_BARS[reason.bar])
         case r.BackedOff() if reason.said:
-            return _volunteer(f"If what it said can be mended, do so. {_CALL}")
+            return _volunteer(f"If what it said can be mended, do so and run {_CALL}.")
         case r.Deferred():
-            return _volunteer(f"Check the network and the project's web site. {_CALL}" if reason.failures else "")
+            return _volunteer(f"Check the network and its web site, and run {_CALL}." if reason.failures else "")
         case r.AllPaused():
             mode, gpu = ("gpu", "gpu_") if reason.gpus_only else ("run", "")
             words = _PAUSES[reason.pause.cause].format(mode=mode, gpu=gpu, net="")
