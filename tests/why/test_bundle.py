@@ -2,17 +2,20 @@
 
 import json
 import random
+import re
 import socket
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
-from click.testing import CliRunner
 from msgspec import Struct
 
-from stoker._cli import _stoker
 from stoker._doctor.secrecy import Sieve
+from stoker._settings.records import AppRule, Proxy
+from stoker._store import Layout, Site
+from tests.support.command import eventually, until
 from tests.support.driver import card
-from tests.why.scenes import answer
+from tests.why.scenes import answer, inside
 
 PERSON = {"USER": "wilhelmina", "HOME": "/home/wilhelmina", "API_TOKEN": "envtoken9f3"}
 
@@ -34,13 +37,13 @@ def test_a_clients_bundle_holds_no_secret_and_no_damage_to_it_gets_past_an_error
         proxy_info=proxy | {"http_server_port": volunteer.port, "no_proxy": "127.0.0.1"}, device_name="dens-pc"
     )
     volunteer.app_config(project, app_version={"app_name": "probe", "plan_class": "cuda", "cmdline": "--say cmdpw7"})
-    said = f"Hello Wilhelmina Quill, {project.email} at 192.0.2.7 or 2001:db8::7 has key {project.key} in /home/quill/x"
+    said = f"Wilhelmina Quill, {project.email} at 127.8.9.10 or ::ffff:7f08:90a has key {project.key} in /home/quill"
     project.reply_fields |= {"message": said, "user_name": "Wilhelmina Quill"}
     project.add_version(gpus=1, cpus=0.1, gpu_ram=8 << 30)
     project.add_jobs(2, "--until go --say jobpw7")
     client, where = volunteer.start(project), ("--dir", volunteer.dir)
     volunteer.probe.wait("context")
-    secrets = [*proxy.values(), "dens-pc", "cmdpw7", "jobpw7", "Quill", "192.0.2.7", "db8", "alpha_probe"]
+    secrets = [*proxy.values(), "dens-pc", "cmdpw7", "jobpw7", "Quill", "127.8.9", "7f08:", "alpha_probe"]
     secrets += [project.key, project.email, volunteer.password]
     bundle = bundle_without(stoker, secrets, *where)
     assert any("has key" in line for line in bundle["moment"]["log"])
@@ -54,8 +57,7 @@ def test_a_clients_bundle_holds_no_secret_and_no_damage_to_it_gets_past_an_error
 
 
 def simulate(stoker, bundle):
-    path = stoker.folder / stoker.write("damaged.json", json.dumps(bundle))
-    return CliRunner().invoke(_stoker, ["simulate", str(path), "--days", "0.01"], catch_exceptions=False)
+    return inside(stoker, "simulate", stoker.write("damaged.json", json.dumps(bundle)), "--days", 0.01)
 
 
 def damaged(bundle, chance):
@@ -86,6 +88,14 @@ def test_a_runs_bundle_holds_no_command_parameter_or_output(stoker, gpus):
     assert any("exit status 1" in line for line in bundle_without(stoker, secrets)["moment"]["log"])
 
 
+def test_a_runs_bundle_holds_no_command_even_if_it_is_in_ordinary_words(stoker):
+    run = stoker.start("run", *stoker.commands(f": password 47113 ; touch began; {until('go')}"))
+    eventually((stoker.folder / "began").exists)
+    assert any("on the CPU" in line for line in bundle_without(stoker, ["password 47113"])["moment"]["log"])
+    stoker.write("go")
+    run.ends()
+
+
 def test_a_servers_bundle_holds_no_key_token_account_or_password(stoker, volunteer, start_server):
     stoker.env |= PERSON
     server = start_server("--name", "Quill's project")
@@ -97,9 +107,17 @@ def test_a_servers_bundle_holds_no_key_token_account_or_password(stoker, volunte
     signing = next(stoker.folder.glob(".stoker/keys/*.key")).read_text().split()[1:-1]
     secrets = [account["key"], "Ottoline", "Quill", "dens-pc", "parampw7", *(x for x in signing if x.strip("0"))]
     assert bundle_without(stoker, secrets)["project"]["hosts"] == 1
-    places = {"db": "postgresql://dbuser7:dbpw7@%2Fnowhere/dbname7", "files": "s3://s3key7:s3pw7@bucket7/x"}
-    stoker.write("other/site.json", json.dumps(places))
-    bundle_without(stoker, ["dbuser7", "dbpw7", "dbname7", "s3key7", "s3pw7", "bucket7"], "--dir", "other", status=1)
+
+
+def test_a_bundle_holds_nothing_of_a_database_or_bucket_that_refuses(stoker, postgres_url, s3_url):
+    site = Site.open(Layout(stoker.folder / ".stoker"), create=True, db=postgres_url, files=s3_url)
+    site.files_url = re.sub(r"//[^@]*@", "//s3key7:s3pw7@", s3_url)
+    site.remember()
+    found = bundle_without(stoker, ["s3key7", "s3pw7", urlsplit(s3_url).hostname], status=1)["findings"]
+    assert [each["check"] for each in found if each["status"] == "failed"] == ["files"]
+    site.database_url = re.sub(r"//[^@]*@", "//volunteer:dbpw7@", postgres_url)  # an ordinary word, which errors quote
+    site.remember()
+    bundle_without(stoker, ["volunteer", "dbpw7", urlsplit(postgres_url).path[1:]], status=1)
 
 
 def test_a_field_that_nobody_listed_is_blanked_and_an_ordinary_name_is_held_back():
@@ -110,15 +128,26 @@ def test_a_field_that_nobody_listed_is_blanked_and_an_ordinary_name_is_held_back
     assert Sieve(["Mark"]).sentence("mark has card 1 (/home/x/cc_config.xml:3).") == "… has card 1 (…/cc_config.xml:3)."
 
 
+def test_a_password_that_is_spelt_like_a_vendor_is_blanked():
+    assert Sieve([]).sift(Proxy(http_user_passwd="nvidia")) == Proxy(http_user_passwd="…")
+
+
+def test_apps_whose_names_are_held_back_stay_apart():
+    apps = Sieve([]).sift([AppRule(name=name) for name in ("fold.a", "fold.b", "fold.a", "fold")])
+    assert [app.name for app in apps] == ["name-1", "name-2", "name-1", "fold"]
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [("", "not a whole bundle"), ("[" * 100_000, "not a whole bundle"), ('{"stoker_bundle": 2}', "Upgrade stoker")],
     ids=["empty", "deep", "newer"],
 )
 def test_a_file_that_is_no_bundle_is_refused(stoker, content, words):
-    assert words in stoker("simulate", stoker.write("report.json", content), status=2)
+    result = inside(stoker, "simulate", stoker.write("report.json", content))
+    assert result.exit_code == 2 and words in result.output
 
 
 def test_a_bundle_is_not_written_over_another_file(stoker):
-    assert "is not a bundle" in stoker("doctor", "--bundle", stoker.write("notes.txt", "mine"), status=2)
+    result = inside(stoker, "doctor", "--bundle", stoker.write("notes.txt", "mine"))
+    assert result.exit_code == 2 and "is not a bundle" in result.output
     assert stoker.lines("notes.txt") == ["mine"]

@@ -1,18 +1,24 @@
+import json
 import os
 import sqlite3
 from types import SimpleNamespace
 
 import pytest
 
-from stoker._doctor import drivers, permissions, stores
+from stoker._doctor import cards, drivers, permissions, stores
 from stoker._model.devices import Inventory
 from stoker._store import Layout, Site
+from tests.core.world import gpu
 from tests.doubles.sysfs import write
 from tests.support.driver import card
+from tests.why.scenes import inside
 
 
 def findings(stoker, *words, status=0):
-    found = stoker.json("doctor", *words, status=status)
+    if stoker.env:
+        found = stoker.json("doctor", *words, status=status)
+    else:
+        found = json.loads(inside(stoker, "doctor", "--json", *words).stdout)
     assert found["ok"] == (status == 0)
     assert all(each["mend"] for each in found["findings"] if each["status"] != "ok")
     return [f"{each['status']} {each['check']}: {each['text']} {each['mend']}" for each in found["findings"]]
@@ -80,7 +86,10 @@ def test_a_full_or_noexec_disk_small_shared_memory_and_few_files(tmp_path, monke
 def test_a_clients_bad_file_is_named_by_line(stoker, volunteer, project):
     volunteer.attach(project)
     volunteer.write("cc_config.xml", "<cc_config>\n<options>\n<ncpus>many</ncpus>\n</options></cc_config>")
-    assert has(findings(stoker, "--dir", volunteer.dir, status=1), "failed settings", "cc_config.xml:3")
+    volunteer.write("global_prefs_override.xml", "<global_preferences><end_hour>x</end_hour></global_preferences>")
+    found = findings(stoker, "--dir", volunteer.dir, status=1)
+    assert has(found, "failed settings", "cc_config.xml:3")
+    assert has(found, "failed settings", "`boinccmd --read_global_prefs_override`")
 
 
 def test_a_store_that_is_damaged_or_newer_fails_and_is_not_touched(stoker):
@@ -89,7 +98,7 @@ def test_a_store_that_is_damaged_or_newer_fails_and_is_not_touched(stoker):
     assert has(findings(stoker), "ok store", "is sound")
     sound = store.read_bytes()
     store.write_bytes(damaged := sound[:8192] + b"\xff" * (len(sound) - 8192))
-    assert has(findings(stoker, "--bundle", "report.json", status=1), "failed store", ".recover")
+    assert has(findings(stoker, "--bundle", "report.json", status=1), "failed store", "`stoker repair --dir")
     assert store.read_bytes() == damaged
     store.write_bytes(sound)
     (db := sqlite3.connect(store)).execute("PRAGMA user_version = 99")
@@ -105,15 +114,15 @@ def test_a_servers_missing_certificate_and_wrong_key_fail(stoker):
     assert has(found, "failed server", "gone.pem") and has(found, "failed keys", "is not the project's key")
 
 
-@pytest.mark.parametrize(
-    ("place", "here"),
-    [
-        ("u:p@127.0.0.1:5/db", True),
-        ("/db?host=/run/postgresql", True),
-        ("db.invalid/db", False),
-        ("localhost,db.invalid/db", False),
-        ("localhost/db?hostaddr=192.0.2.1", False),
-    ],
-)
-def test_only_a_database_on_this_machine_would_be_contacted(tmp_path, place, here):
-    assert stores.is_here(Site(Layout(tmp_path), f"postgresql://{place}")) == here
+def test_a_projects_own_database_and_bucket_are_asked(tmp_path, postgres_url, s3_url):
+    site = Site.open(Layout(tmp_path), create=True, db=postgres_url, files=s3_url)
+    assert [(each.check, each.status) for each in stores.check_project(site.layout)] == [
+        ("store", "ok"),
+        ("files", "ok"),
+    ]
+    site.blobs.delete(next(site.blobs.listing()))
+    assert [each.status for each in stores.check_project(site.layout)] == ["ok", "failed"]
+
+
+def test_no_context_is_opened_on_a_card_with_nothing_free():
+    assert cards._spared(gpu("a", used=24)) and not cards._spared(gpu("a", used=1))

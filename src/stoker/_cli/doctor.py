@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 def doctor(folder: Path, path: Path | None, as_json: bool) -> None:
     """Check the drivers, permissions, configuration and each card, and say how to mend what is wrong.
 
-    It changes nothing, contacts no other machine, and is safe beside a running stoker. It exits with 1 if a check
-    failed; warnings alone exit 0.
+    It changes nothing, is safe beside a running stoker, and contacts only a project's own database and bucket. It exits
+    with 1 if a check failed; warnings alone exit 0.
     """
     from stoker._doctor import bundle, examination, packing
 

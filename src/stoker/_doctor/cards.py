@@ -72,6 +72,7 @@ def _spared(device: Device) -> str | None:
         return "it is out of use"
     if device.mode is Mode.EXCLUSIVE:
         return "that would shut other programs out"
-    if device.processes != () and (device.free_bytes or _SPARE_BYTES) < min(_SPARE_BYTES, (device.vram_bytes or 0) / 2):
+    enough_bytes = min(_SPARE_BYTES, (device.vram_bytes or 0) / 2)
+    if device.processes != () and device.free_bytes is not None and device.free_bytes < enough_bytes:
         return "its programs have left it little memory"
     return None

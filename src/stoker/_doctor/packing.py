@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from importlib import metadata
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -20,11 +21,12 @@ from stoker._doctor.secrecy import Sieve
 from stoker._emulator import live
 from stoker._model.errors import InputError, StateError
 from stoker._server import settings
-from stoker._store import Project, Site, get_setting, served
+from stoker._store import Project, Site, get_setting, served, urls
 from stoker._wording import text
 
 _LOG_LINES = 200
 _LOG_BYTES = 1 << 16
+_MOST_HOSTS = 20
 _PACKAGES = ("msgspec", "aiohttp", "click", "psutil", "nvidia-ml-py")
 _ATTEMPTS = "SELECT ended_at, host, place, outcome, exit_status, detail FROM attempt ORDER BY id DESC LIMIT ?"
 
@@ -94,7 +96,7 @@ def _stored_log(found: Examination) -> Iterator[str]:
             when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(at)) if at else "now"
             where = f"host {host}" if host else place
             yield f"{when} on {where}: {outcome or 'running'}, status {status}. {detail or ''}"
-        for each in served.hosts(db, time.time(), 20):
+        for each in served.hosts(db, time.time(), _MOST_HOSTS):
             yield from (f"Host {each.id} was refused: {words}" for words in served.why_host(db, each.id) or ())
     with contextlib.suppress(OSError), (found.layout.root / "stdoutdae.txt").open("rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
@@ -129,12 +131,21 @@ def _private_names(found: Examination) -> Iterator[str]:
     owner = found.layout.root.stat().st_uid if os.path.isdir(found.layout.root) else 0
     for uid in {os.getuid(), owner} - {0}:
         with contextlib.suppress(KeyError):
-            yield from (name for name in pwd.getpwuid(uid)[0:5:4] if "boinc" not in str(name).lower())
-    yield from (name for key in ("USER", "SUDO_USER") if (name := os.environ.get(key, "root")) not in ("root", "boinc"))
+            user = pwd.getpwuid(uid)
+            yield from (user.pw_name, user.pw_gecos)
+    yield from (os.environ.get(key, "") for key in ("USER", "SUDO_USER"))
     if found.client:
         context = found.client.context
         yield context.options.device_name
-        yield from (project.facts.user_name for project in context.state.projects.values())
+        for project in context.state.projects.values():
+            yield from (project.facts.user_name, project.facts.team_name)
+    if found.project:
+        for host in served.hosts(found.project.db, time.time(), _MOST_HOSTS):
+            yield from (host.name, host.account_name)
+    with contextlib.suppress(InputError, StateError, OSError):
+        if url := Site.open(found.layout).database_url:  # its server's errors quote the parts
+            parts = urls.split(url, urls.DATABASE_EXAMPLE)
+            yield from map(unquote, (parts.username or "", parts.hostname or "", parts.path))
 
 
 def _versions() -> dict[str, str]:

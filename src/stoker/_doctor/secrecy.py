@@ -30,14 +30,17 @@ _NAMES = frozenset(
     VersionRule.plan_class AppVersion.app_name AppVersion.platform AppVersion.plan_class AppVersion.api_version
     CoprocUse.type CardName.type CardName.uuid Declared.type Exclusion.app Reservation.program Options.alt_platforms
     Options.exclusive_apps Options.exclusive_gpu_apps Scenario.world Lesson.model Task.last_model ModelState.model
+    Why.reason
     """.split()  # noqa: SIM905
 )
 _SENTENCES = frozenset(
     """
-    Finding.check Finding.text Finding.mend Why.reason Why.text Why.advice Device.fault ProbeFailed.detail
+    Finding.check Finding.text Finding.mend Why.text Why.advice Device.fault ProbeFailed.detail
     Inventory.notes ProjectState.problem ProjectState.said Moment.names Moment.log Bundle.assumed Bundle.left_out
     """.split()  # noqa: SIM905
 )
+# These are blanked even if they are spelt like an id, as the password `nvidia` is.
+_NEVER = ("Proxy.", "Settings.", "Options.device_name", "Options.others")
 _FROM_DRIVERS = ("id", "kind", "model", "uuid", "pci", "mig_parent", "hidden_by")
 
 _TOKEN = re.compile(r"""([(\[<`"'°-]*+)(.*?)([)\]>`"'.,:;!?%]{0,8})""")
@@ -49,14 +52,16 @@ _HARMLESS = re.compile(
     r"|lib(cuda|nvidia-ml|OpenCL)\.so(\.\d+){0,3}|(CUDA_ERROR|CL)_[A-Z_]+|task-\d+|\d\d?(,\d\d?)+|"
 )
 _LONGEST_TOKEN = 300
+_NOBODYS = frozenset(("root", "stoker", "boinc", "core", "client", "localhost", "postgres"))  # as users or hosts
 
 
 class Sieve:
     def __init__(self, private: Iterable[str]) -> None:
         """`private` are names of people and machines, which are held back even if they are ordinary words."""
-        self._private = {word.lower() for name in private for word in _WORD.findall(name) if len(word) > 2}
+        self._private = {word.lower() for name in private for word in _WORD.findall(name) if len(word) > 2} - _NOBODYS
         self._aliases: dict[str, str] = {word: word for word in ("", "cpu", "nvml", "level_zero", *VENDORS, *APIS)}
         self._words: set[str] = set()
+        self._held_back: dict[str, str] = {}
 
     def alias(self, text: str, stand_in: str) -> str:
         return self._aliases.setdefault(text, stand_in)
@@ -70,8 +75,9 @@ class Sieve:
             self._words.update(_core(token) for token in fact.split())
 
     def name(self, text: str) -> str:
+        """Words that are held back are numbered, so that two apps or projects do not become one."""
         self._words.update(core for core in map(_core, text.split()) if self._is_plain(core))
-        return self.sentence(text)
+        return " ".join(self._numbered(token) for token in text.split())
 
     def sentence(self, text: str) -> str:
         return " ".join(map(self._token, text.split()))
@@ -83,6 +89,8 @@ class Sieve:
         match value:
             case None | int() | float() | Enum():
                 return value
+            case str() if field.startswith(_NEVER):
+                return value and GAP
             case str() if field in _SENTENCES:
                 return self.sentence(value)
             case str() if value in self._aliases:
@@ -107,6 +115,11 @@ class Sieve:
             file = core.rpartition("/")[2]
             core = f"{GAP}/{file}" if "/" in core and "." in file and self._passes(file) else GAP
         return f"{before}{core}{after}"
+
+    def _numbered(self, token: str) -> str:
+        if GAP not in (sifted := self._token(token)):
+            return sifted
+        return sifted.replace(GAP, self._held_back.setdefault(_core(token), f"name-{len(self._held_back) + 1}"))
 
     def _passes(self, core: str) -> bool:
         if core in self._words or _HARMLESS.fullmatch(core):

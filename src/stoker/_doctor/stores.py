@@ -1,13 +1,12 @@
 """Checks what a state directory holds: its store, a client's settings, and a server's settings and keys.
 
-A store is opened as it is, and never brought up to date. One on another machine is not contacted.
+A store is opened as it is, and never brought up to date. A project's own database and bucket are contacted.
 """
 
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import parse_qs
 
 from stoker._doctor.findings import Finding, failed, ok, warning
 from stoker._model.allowance import is_loopback
@@ -17,14 +16,15 @@ from stoker._server import address, settings
 from stoker._server.desk import keys
 from stoker._settings import read_app_config, read_app_info, read_cc_config, read_prefs
 from stoker._station.orders import read_orders
-from stoker._store import Database, Layout, Site, get_setting, urls
+from stoker._store import Database, Layout, Site, get_setting
 from stoker._store.migrating import version_of
 from stoker._store.schema import CLIENT, PROJECT, Schema
 from stoker._store.sqlite import Sqlite
 from stoker._submit import keyring
 from stoker._wording import text
+from stoker._wording.advice import rereading
 
-_RESTORE = "Stop stoker and copy the directory. Then restore a backup, or try sqlite3's `.recover` on the copy."
+_MOVE_AWAY = "Stop the client, move the file away, and start it. Accounts are kept, and tasks are as of its last exit."
 
 
 def check_client(layout: Layout) -> Iterator[Finding]:
@@ -33,13 +33,13 @@ def check_client(layout: Layout) -> Iterator[Finding]:
     for name, read in (("app_config.xml", read_app_config), ("app_info.xml", read_app_info)):
         problems += [problem for path in sorted(root.glob(f"projects/*/{name}")) for problem in read(path).problems]
     for problem in problems:
-        mend = "Mend that line. `stoker check` tries the file, and `boinccmd --read_cc_config` has it read again."
+        mend = f"Mend that. `stoker check` tries the file. {rereading(problem.path.name)}".strip()
         yield (failed if problem.error else warning)("settings", str(problem), mend)
     if not problems:
         yield ok("settings", "the client's files have no problems")
     if os.path.exists(layout.client_database):
         try:
-            with Sqlite(layout.client_database) as db:
+            with Sqlite(layout.client_database, remedy=_MOVE_AWAY) as db:
                 yield _store(db, CLIENT)
         except StateError as error:
             yield _unusable(error, layout.client_database)
@@ -48,13 +48,13 @@ def check_client(layout: Layout) -> Iterator[Finding]:
 def check_project(layout: Layout) -> Iterator[Finding]:
     try:
         site = Site.open(layout)
-        if not is_here(site):
-            yield warning("store", "the database is on another machine, and was not contacted", "Try `stoker status`.")
-            return
         with site.database() as db:
             yield _store(db, PROJECT)
-            served = is_current(db) and (get_setting(db, "public_url") or keys.public_key(db))
-            if served:
+            if not is_current(db):
+                return
+            if site.files_url:
+                yield _bucket(site, db)
+            if get_setting(db, "public_url") or keys.public_key(db):
                 yield from _server(site, db)
                 yield from _key(layout, db)
     except (InputError, StateError) as error:
@@ -68,17 +68,6 @@ def check_orders(layout: Layout) -> Iterator[Finding]:
         yield failed("settings", str(error), f"Mend or delete {layout.orders}.")
 
 
-def is_here(site: Site) -> bool:
-    if not site.database_url:
-        return True
-    parts = urls.split(site.database_url, urls.DATABASE_EXAMPLE)
-    options, place = parse_qs(parts.query), parts.netloc.rpartition("@")[2]
-    named = [parts.hostname or "", *options.get("host", ()), *options.get("hostaddr", ())]
-    hosts = [host for host in named if host] or [os.environ.get("PGHOST") or "/"]
-    single = "," not in "".join([place, *hosts]) and "service" not in options
-    return single and all(host.lower().startswith(("/", "%2f")) or is_loopback(host) for host in hosts)
-
-
 def is_current(db: Database) -> bool:
     return version_of(db, PROJECT) == len(PROJECT.steps)
 
@@ -86,21 +75,27 @@ def is_current(db: Database) -> bool:
 def _store(db: Database, schema: Schema) -> Finding:
     version, newest = version_of(db, schema), len(schema.steps)
     if isinstance(db, Sqlite) and (faults := [row[0] for row in db.execute("PRAGMA quick_check(3)")]) != ["ok"]:
-        return failed("store", f"{db.name} is damaged: {text.listing(faults)}", _RESTORE)
+        raise db.damaged(text.listing(faults))
     older = f", which the next start brings up to {newest}" if version < newest else ""
     return ok("store", f"{db.name} {'is sound, and ' * isinstance(db, Sqlite)}has format {version}{older}")
 
 
 def _unusable(error: Exception, path: Path) -> Finding:
-    words = str(error).removesuffix(".")
+    """The store's errors give the cause, and then what mend they know."""
+    cause, _, mend = str(error).replace(". It is damaged.", ", so it is damaged.").partition(". ")
     if os.path.exists(path) and not os.access(path, os.R_OK):
-        return failed("store", words, "Run stoker as the directory's owner.")
-    if "malformed" in words or "not a database" in words:
-        return failed("store", words, _RESTORE)
-    cause, _, mend = words.rpartition(". ")
-    return (
-        failed("store", cause, f"{mend}.") if cause else failed("store", words, "Check that it is there, and running.")
-    )
+        mend = "Run stoker as the directory's owner."
+    return failed("store", cause.removesuffix("."), mend or "Check that it is there, and running.")
+
+
+def _bucket(site: Site, db: Database) -> Finding:
+    mend = f"Check its address and keys in {site.layout.site}."
+    try:
+        if site.blobs.size(f"site/{get_setting(db, 'site_mark')}") is None:
+            return failed("files", f"{site.blobs.name} does not hold this project's files", mend)
+    except (InputError, StateError) as error:
+        return failed("files", str(error).removesuffix("."), mend)
+    return ok("files", f"{site.blobs.name} answers, and holds this project's files")
 
 
 def _server(site: Site, db: Database) -> Iterator[Finding]:
