@@ -8,6 +8,7 @@ import pytest
 from stoker._dispatch.verdict import TRUSTED_FROM
 from stoker._model.errors import StateError
 from stoker._model.release import Tolerance
+from stoker._server.engine import placing
 from stoker._server.engine.judge import Judge
 from stoker._server.engine.rounds import LEASE_S, Round
 from stoker._store import Layout, Site, served
@@ -322,7 +323,7 @@ def test_a_comparison_that_never_answers_fails_its_job_and_says_why(plain):
     assert "compare rules:alike raised ZeroDivisionError" in job(plain)[1]
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Judge, "examine"), (Round, "_decide"), (Round, "_keep")])
+@pytest.mark.parametrize(("owner", "step"), [(Judge, "examine"), (Round, "_decide"), (placing, "_move")])
 def test_a_bug_in_a_round_is_logged_and_the_server_goes_on(plain, monkeypatch, owner, step):
     publish(plain.site)
     with monkeypatch.context() as patch:
@@ -339,7 +340,7 @@ def test_a_job_whose_accepted_upload_is_lost_fails_and_can_be_retried(server, mo
 
     batch = publish(server.site).batch
     with monkeypatch.context() as patch:
-        patch.setattr(Round, "_keep", full)
+        patch.setattr(placing, "_move", full)
         server.host().do()
         assert job(server) == ("running", None)
     server.site.blobs.delete("up/1/0")
@@ -351,6 +352,24 @@ def test_a_job_whose_accepted_upload_is_lost_fails_and_can_be_retried(server, mo
     server.write(served.retry_failed, batch)
     server.host().do()
     assert output(server) == b"answer to 1\n"
+
+
+@pytest.mark.parametrize(("failing_path", "done"), [("checking/*/2", [1, 3]), ("outputs/0", [])])
+def test_no_job_is_done_before_its_outputs_are_on_the_disk_and_others_do_not_wait(
+    plain, monkeypatch, failing_path, done
+):
+    def sync(path):
+        if path.match(failing_path):
+            raise OSError("the disk is failing")
+
+    publish(plain.site, 3)
+    with monkeypatch.context() as patch:
+        patch.setattr(placing, "sync", sync)
+        host = plain.host(cores=3)
+        host.turn(), host.turn()
+        assert [n for n in (1, 2, 3) if job(plain, n)[0] == "done"] == done
+    plain.pass_time(60)
+    assert [output(plain, n) for n in (1, 2, 3)] == [b"answer to %d\n" % n for n in (1, 2, 3)]
 
 
 def test_a_validator_that_hangs_holds_up_only_its_own_batch(plain, tmp_path):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from stoker._dispatch.verdict import Copy, JobFacts, advance, first_quorum
 from stoker._model.release import Policy, Tolerance
 from stoker._model.tasks import Stage
+from stoker._server.engine.traffic import Traffic
 from stoker._server.judging.comparing import same_outputs
 
 
@@ -104,3 +105,11 @@ def test_outputs_with_another_file_are_not_the_same(tmp_path):
     assert same_outputs(tmp_path / "one", tmp_path / "other", None)
     (tmp_path / "other/more").touch()
     assert not same_outputs(tmp_path / "one", tmp_path / "other", None)
+
+
+def test_the_hosts_of_a_batch_that_has_ended_are_forgotten():
+    traffic = Traffic()
+    traffic.note(0.0, 1, host=7)
+    traffic.note(3000.0, 2, host=7)
+    traffic.note(4000.0, 3, host=7)
+    assert [traffic.seen(batch, host=8) for batch in (1, 2, 3)] == [(0, 0.0), (1, 3000.0), (1, 4000.0)]

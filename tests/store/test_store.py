@@ -76,6 +76,27 @@ def test_queued_writes_share_a_commit_and_all_hear_if_it_fails(sqlite_site):
     assert names(sqlite_site) == {"first", "last"}
 
 
+def test_a_small_write_sees_nothing_of_a_large_one_whose_commit_fails(sqlite_site):
+    begun, go = threading.Event(), threading.Event()
+
+    def fail_at_commit(db):
+        set_setting(db, "release", "never stored")
+        db.execute("PRAGMA defer_foreign_keys = ON")
+        db.execute("INSERT INTO job (batch, key, name, work) VALUES (99, '', '', '')")
+
+    async def scenario(store):
+        first = asyncio.create_task(store.write(lambda db: (begun.set(), go.wait(30))))
+        await asyncio.to_thread(begun.wait, 30)
+        writes = store.write(fail_at_commit), store.write(lambda db: get_setting(db, "release"), is_small=True)
+        queued = asyncio.gather(first, *writes, return_exceptions=True)
+        await asyncio.sleep(0)
+        go.set()
+        return await queued
+
+    _, failure, seen = using(sqlite_site, scenario)
+    assert isinstance(failure, StateError) and seen is None
+
+
 def test_caller_that_gives_up_does_not_stop_the_store(site):
     begun, go = threading.Event(), threading.Event()
 

@@ -46,7 +46,8 @@ class Store:
     async def write(self, work: Callable[[Database], T], *, is_small: bool = False) -> T:
         """If `work` raises, it has changed nothing. It is repeated after a deadlock, so it must only use `db`.
 
-        What would undo a small one is kept in memory, which spares SQLite three quarters of its writing.
+        What would undo a small one is kept in memory, which spares SQLite three quarters of its writing. A small one
+        shares a commit only with its like, so all that it sees of the others is stored for good, and may be cached.
         """
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append((work, done, is_small))
@@ -83,6 +84,8 @@ class Store:
         group: list[_Write] = []
         while len(group) < self._group:
             try:
+                if group and self._queue[0][2] != group[0][2]:
+                    break
                 write = self._queue.popleft()
             except IndexError:
                 break
@@ -100,7 +103,7 @@ class Store:
     def _commit(self, group: list[_Write]) -> list[_Outcome]:
         db, (works, _, are_small) = self._connection(), zip(*group, strict=True)
         if not self._site.database_url:
-            db.execute(f"PRAGMA temp_store = {'MEMORY' if all(are_small) else 'DEFAULT'}")
+            db.execute(f"PRAGMA temp_store = {'MEMORY' if are_small[0] else 'DEFAULT'}")
         with db.transaction():
             return [(works[0](db), None)] if len(works) == 1 else [_apart(db, work) for work in works]
 

@@ -1,4 +1,7 @@
-"""Releases as a server process keeps them at hand. One never changes, so nothing here can go stale."""
+"""Releases as a server process keeps them at hand.
+
+One never changes, and no write that asks for one shares the commit that adds it, so nothing here can go stale.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple

@@ -145,7 +145,8 @@ class Judge:
             }
         except MissingBlobError:
             return Fault("its upload has gone from the project's store", is_hosts=False)
-        order = Unpack(limit_s=self._limit_s(entry), release=entry.release, uploads=uploads, folder=str(folder))
+        release = msgspec.structs.replace(entry.release, versions=())  # most of its bytes, and not needed there
+        order = Unpack(limit_s=self._limit_s(entry), release=release, uploads=uploads, folder=str(folder))
         if (answer := await self._ask(order)).failed:
             return Fault(f"unpacking its outputs {answer.why}", is_hosts=False)
         if not answer.yes:

@@ -19,10 +19,10 @@ from stoker._model.tasks import Stage
 from stoker._server.engine.editions import Edition, Editions
 from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge, LostResultError
 from stoker._server.engine.mishaps import log_mishap
-from stoker._server.judging.comparing import files_in
+from stoker._server.engine.placing import Winner, place
 from stoker._store import Database, Site, Store
 from stoker._store.served import Output, callers, chores, life, tasks
-from stoker._system.files import remove_tree, sync
+from stoker._system.files import remove_tree
 
 LEASE_S = 10.0
 
@@ -53,9 +53,9 @@ def _most_jobs(edition: Edition) -> int:
 
 
 class Round:
-    def __init__(self, place: Workplace, batch: int) -> None:
-        self._place, self._batch = place, batch
-        self._write, self._clock = functools.partial(place.store.write, is_small=True), place.clock
+    def __init__(self, workplace: Workplace, batch: int) -> None:
+        self._place, self._batch = workplace, batch
+        self._write, self._clock = functools.partial(workplace.store.write, is_small=True), workplace.clock
         self._lease = secrets.token_hex(8)
         self._problems: dict[int, str] = {}  # by job: faults of the server's own
         self._lost: dict[int, str] = {}  # by job: why its accepted result can never be put in place
@@ -120,10 +120,8 @@ class Round:
         """Returns the accepted task of each job whose outputs are not in place."""
         now, winners = self._clock(), {}
         callers.hold_hosts(db, {entry.task.host for case in cases.values() for entry in case.entries.values()})
-        for job, findings in found.items():
-            life.read_job(db, job, lock=True)
-            if not chores.holds_lease(db, job, self._lease):
-                continue
+        for job in chores.hold_leased(db, found, self._lease):
+            findings = found[job]
             if still_open := tasks.open_tasks(db, job):
                 for task in still_open:
                     if fault := findings.faults.get(task.id):
@@ -138,57 +136,30 @@ class Round:
     async def _place_all(
         self, judge: Judge, edition: Edition, cases: dict[int, Case], winners: dict[int, int]
     ) -> dict[int, list[Output]]:
-        placed = {}
+        opened = []
         for job, task in winners.items():
             try:
                 if task in cases[job].entries:  # or else it came after this round began, and has a round of its own
-                    folder = await judge.outputs(cases[job].entries[task])
-                    placed[job] = await asyncio.to_thread(self._keep, edition, cases[job], task, folder)
+                    opened.append(Winner(cases[job].job, task, await judge.outputs(cases[job].entries[task])))
             except LostResultError as error:
                 self._lost[job] = str(error)
             except Exception as error:
                 self._note(job, error)
-        return placed
-
-    def _keep(self, edition: Edition, case: Case, task: int, folder: Path) -> list[Output]:
-        """Returns those that became blobs."""
-        layout, blobs = self._place.site.layout, self._place.site.blobs
-        if not self._files_are_here:
-            names = enumerate(files_in(folder))
-            outputs = [Output(name, (folder / name).stat().st_size, key=f"out/{task}/{n}") for n, name in names]
-            for output in outputs:
-                blobs.put(str(output.key), folder / output.name)
-            return outputs
-        for path in (*folder.rglob("*"), folder):
-            sync(path)
-        target = layout.outputs(case.job.id)
-        if not target.parent.is_dir():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            for path in (target.parent.parent, layout.root):
-                sync(path)
-        remove_tree(target)
-        folder.rename(target)
-        sync(target.parent)
-        layout.link_result(edition.batch_name, case.job.name, case.job.id)
-        return []
-
-    @property
-    def _files_are_here(self) -> bool:
-        return self._place.site.files_url is None
+        return (
+            await asyncio.to_thread(place, self._place.site, edition.batch_name, opened, self._note) if opened else {}
+        )
 
     def _finish(
         self, db: Database, edition: Edition, placed: dict[int, list[Output]], hooks: dict[int, int]
     ) -> tuple[list[int], dict[int, int]]:
         """Returns the jobs that are now done, and those whose hook is owed with the number of the try."""
         now, done, owed = self._clock(), [], {}
-        for job, tries in hooks.items():
-            row = life.read_job(db, job, lock=True)
-            if not chores.holds_lease(db, job, self._lease):
-                continue
+        for job in chores.hold_leased(db, hooks, self._lease):
+            tries = hooks[job]
             if job in self._problems:
                 chores.put_off(db, now + _AFTER_A_FAULT_S, job, self._lease, self._problems[job])
                 continue
-            if job in self._lost and row.is_unplaced:
+            if job in self._lost and life.read_job(db, job).is_unplaced:
                 life.give_up_job(db, now, job, self._lost[job])
             if job in placed and life.finish_job(db, job, placed[job]):
                 done.append(job)
@@ -206,18 +177,19 @@ class Round:
         try:
             if winner in case.entries:  # or else the job has been started again
                 folder = self._place.site.layout.outputs(job)
-                if not (self._files_are_here and folder.is_dir()):  # a backup of blobs has no such folder
+                if not (self._place.site.files_url is None and folder.is_dir()):  # a backup of blobs has no such folder
                     folder = await judge.outputs(case.entries[winner])
                 problem = await judge.hook(case, folder)
         except Exception as error:
             problem = str(error).rstrip(".")
 
         def end(db: Database) -> None:
-            life.read_job(db, job, lock=True)
+            if not chores.hold_leased(db, [job], self._lease):
+                return
             if problem:
                 pause_s = min(_HOOK_PAUSE_S[0] * 2 ** min(tries - 1, 20), _HOOK_PAUSE_S[1])
                 chores.put_off(db, self._clock() + pause_s, job, self._lease, problem)
-            elif chores.holds_lease(db, job, self._lease):
+            else:
                 chores.set_hook(db, job, 0)
                 life.tidy_job(db, job, hook_owed=False)
                 chores.end_chore(db, self._clock(), job, self._lease)

@@ -16,6 +16,11 @@ class Traffic:
     def note(self, now: float, batch: int | None, host: int) -> int:
         """The host has been given tasks of the batch, or, with None, has called. Returns how many lately have."""
         with self._lock:
+            if batch not in self._hosts:  # the moment to forget those that have ended
+                lately = now - _LATELY_S
+                self._hosts = {
+                    key: kept for key, kept in self._hosts.items() if next(reversed(kept.values())) >= lately
+                }
             hosts = self._hosts.setdefault(batch, OrderedDict())
             hosts[host] = now
             hosts.move_to_end(host)

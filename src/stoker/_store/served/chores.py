@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from stoker._store.database import Database
+from stoker._store.served.records import marks
 
 
 class Chore(NamedTuple):
@@ -47,9 +48,14 @@ def renew_lease(db: Database, jobs: Collection[int], lease: str, until: float) -
     db.executemany("UPDATE chore SET due_at = ? WHERE job = ? AND lease = ?", [(until, job, lease) for job in jobs])
 
 
-def holds_lease(db: Database, job: int, lease: str) -> bool:
-    query = f"SELECT 1 FROM chore WHERE job = ? AND lease = ? {db.for_update}"
-    return db.execute(query, (job, lease)).fetchone() is not None
+def hold_leased(db: Database, jobs: Collection[int], lease: str) -> list[int]:
+    """Those that are still under the lease. Their rows are held before their chores', as in a call."""
+    if not jobs:
+        return []
+    if db.for_update:
+        db.execute(f"SELECT 1 FROM job WHERE id IN {marks(jobs)} ORDER BY id {db.for_update}", tuple(jobs))
+    query = f"SELECT job FROM chore WHERE job IN {marks(jobs)} AND lease = ? ORDER BY job {db.for_update}"
+    return [job for (job,) in db.execute(query, (*jobs, lease))]
 
 
 def set_hook(db: Database, job: int, next_try: int) -> None:
