@@ -1,6 +1,7 @@
 """Batches, jobs and attempts. A commit is on the disk before it returns."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,6 +22,8 @@ from stoker._system.files import digest_of
 _REMEMBER_FROM_BYTES = 256 << 10
 _LONGEST_KEY_BYTES = 2000  # that is sure to fit an index of PostgreSQL
 _ALL = 1 << 62
+_JOBS_AT_ONCE = 2000
+_LOW_64_BITS = (1 << 64) - 1
 _JOBS = "SELECT id, number, name, work, state, verdict FROM job WHERE batch = ? AND number IS NOT NULL"
 
 
@@ -63,20 +66,20 @@ class Project:
         )
         (batch_id,) = self.db.execute("SELECT id FROM batch WHERE name = ?", (batch.name,)).fetchone()
         rows = self.db.stream("SELECT key, id, number, name, work FROM job WHERE batch = ?", (batch_id,))
-        known = {row[0]: row[1:] for row in rows}
-        moved: list[tuple[object, ...]] = []
-
-        def new_jobs() -> Iterator[tuple[object, ...]]:
-            for number, job in enumerate(jobs, 1):
+        known = {row[0]: row[1] << 64 | _fingerprint(row[2:]) for row in rows}  # with its id, in one small object
+        numbered = enumerate(jobs, 1)
+        while some := list(itertools.islice(numbered, _JOBS_AT_ONCE)):
+            new, moved = [], []
+            for number, job in some:
                 place = (number, job.name, _json(job.work))
-                if (row := known.pop(job.key, None)) is None:
-                    yield batch_id, job.key, *place
-                elif row[1:] != place:
-                    moved.append((*place, row[0]))
-
-        self.db.executemany("INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?)", new_jobs())
-        moved += [(None, name, work, job) for job, number, name, work in known.values() if number is not None]
-        self.db.executemany("UPDATE job SET number = ?, name = ?, work = ? WHERE id = ?", moved)
+                if (before := known.pop(job.key, None)) is None:
+                    new.append((batch_id, job.key, *place))
+                elif before & _LOW_64_BITS != _fingerprint(place):
+                    moved.append((*place, before >> 64))
+            self.db.executemany("INSERT INTO job (batch, key, number, name, work) VALUES (?, ?, ?, ?, ?)", new)
+            self.db.executemany("UPDATE job SET number = ?, name = ?, work = ? WHERE id = ?", moved)
+        left_out = ((before >> 64,) for before in known.values())
+        self.db.executemany("UPDATE job SET number = NULL WHERE id = ? AND number IS NOT NULL", left_out)
         return StoredBatch(batch_id, batch)
 
     def reset(self, batch: int, state: JobState) -> None:
@@ -210,3 +213,8 @@ class Project:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def _fingerprint(place: tuple[object, ...]) -> int:
+    """Of a job's number, name and work. Two that differ have the same with a chance of one in 2**64."""
+    return hash(place) & _LOW_64_BITS

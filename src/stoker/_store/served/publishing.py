@@ -3,6 +3,8 @@
 A submitter calls `hold_files` and commits, stores every file that the store lacks, and then calls `publish`.
 """
 
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -33,12 +35,11 @@ def publish(
 ) -> Receipt:
     """Known jobs keep their state, and those left out are withdrawn. `blobs` must describe each job's own file."""
     db.lock(f"batch {batch.name}")
-    inputs: list[tuple[int, str]] = []
+    inputs: list[str | None] = []  # the digest of each job's file
 
     def noting_inputs() -> Iterator[NewJob]:
-        for number, job in enumerate(jobs, 1):
-            if job.work.file:
-                inputs.append((number, job.work.file.digest))
+        for job in jobs:
+            inputs.append(sys.intern(job.work.file.digest) if job.work.file else None)
             yield job
 
     project = Project(Layout(Path()), db)  # neither call looks at a folder
@@ -111,18 +112,19 @@ def _withdraw(db: Database, now: float, batch: int) -> None:
     release_inputs(db, f"job IN (SELECT id FROM job WHERE {left_out} AND state IN ('waiting', 'failed'))", (batch,))
 
 
-def _add_inputs(db: Database, batch: int, inputs: list[tuple[int, str]], blobs: dict[str, Blob]) -> None:
-    if missing := next((number for number, digest in inputs if digest not in blobs), None):
+def _add_inputs(db: Database, batch: int, inputs: list[str | None], blobs: dict[str, Blob]) -> None:
+    if missing := next((number for number, digest in enumerate(inputs, 1) if digest and digest not in blobs), None):
         raise InputError(f"The file of job {missing} was not sent with the batch.")
-    typical = sum(blobs[digest].size for _, digest in inputs) // max(len(inputs), 1)
+    uses = Counter(filter(None, inputs))
+    typical = sum(blobs[digest].size * times for digest, times in uses.items()) // max(uses.total(), 1)
     db.execute("UPDATE batch SET input_bytes = ? WHERE id = ?", (typical, batch))
     db.executemany(
         "INSERT INTO input SELECT id, CAST(? AS TEXT), CAST(? AS TEXT) FROM job"
         " WHERE batch = ? AND state IN ('waiting', 'running', 'failed') AND number = ? ON CONFLICT (job) DO NOTHING",
-        ((f"in/{digest}", blobs[digest].md5, batch, number) for number, digest in inputs),
+        ((f"in/{digest}", blobs[digest].md5, batch, number) for number, digest in enumerate(inputs, 1) if digest),
     )
     db.executemany(  # the files of jobs that are done may have been stored again
         "INSERT INTO litter SELECT CAST(? AS TEXT) WHERE NOT EXISTS (SELECT 1 FROM input WHERE key = ?)"
         " ON CONFLICT (key) DO NOTHING",
-        ((f"in/{digest}",) * 2 for _, digest in inputs),
+        ((f"in/{digest}",) * 2 for digest in uses),
     )
