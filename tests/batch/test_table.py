@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stoker._batch.batch_file import from_file
+
 PLAIN = "model,lr\ncafé,007\nlarge,1e-3\n"
 
 
@@ -91,6 +93,10 @@ def test_reads_what_a_spreadsheet_writes(user, rows, delimiter, quoting):
 )
 def test_refusal(user, content, message):
     assert message in user.refusal(table, user, content)
+
+
+def test_table_in_the_place_of_a_batch_file(user):
+    assert "A table needs a batch file" in user.refusal(from_file, user.write("P.CSV", PLAIN), {})
 
 
 def test_missing_table(user):

@@ -62,6 +62,12 @@ def test_recorded_outages_are_replayed_and_chance_takes_over_after_them(folder):
     assert 0.2 < sum(ups[14400:]) / 14400 < 0.6
 
 
+def test_recorded_outages_need_no_heading_and_may_come_from_a_spreadsheet(folder):
+    path, before = folder / "availability.csv", read_scenario(folder).histories
+    path.write_text(path.read_text().partition("\n")[2].replace(",", ";"))
+    assert read_scenario(folder).histories == before
+
+
 def test_first_jobs_give_an_app_its_size_and_deadline(tmp_path):
     (tmp_path / "client_state.xml").write_text(
         """<client_state><host_info><p_ncpus>1</p_ncpus><p_fpops>1e9</p_fpops></host_info>

@@ -103,6 +103,8 @@ def _place(message: str, lines: list[str]) -> tuple[int, str]:
 
 
 def _mend(path: Path, line: str, cause: str) -> str:
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return "A table needs a batch file, which gives the command and names it as `table` under [jobs]"
     if path.suffix.lower() != ".toml":
         return "For a list of shell commands, write --from before the file; for one command, write -- before it"
     if odd := re.search(r"[\u2018\u2019\u201c-\u201e]", line):

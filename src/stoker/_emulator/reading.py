@@ -234,11 +234,11 @@ def _histories(path: Path, scenario: Scenario) -> dict[int, tuple[Flip, ...]]:
         return {}
     known = ["host", *(project.name for project in scenario.projects)]
     histories: dict[int, list[Flip]] = {}
-    for line, text in enumerate(read_text(path).splitlines()[1:], 2):
+    for line, text in enumerate(read_text(path).splitlines(), 1):
+        if not text.strip() or (line == 1 and not any(map(str.isdigit, text))):  # a heading
+            continue
         try:
-            if not text.strip():
-                continue
-            seed, seconds, what, up = next(csv.reader([text]))
+            seed, seconds, what, up = next(csv.reader([text], delimiter=max(",;\t", key=text.count)))
             histories.setdefault(int(seed), []).append(Flip(max(0, int(seconds)), what, bool(int(up))))
         except (ValueError, csv.Error):
             raise InputError(f"{path}:{line}: write a seed, whole seconds, a name, and 0 or 1.") from None
