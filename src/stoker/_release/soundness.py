@@ -11,9 +11,10 @@ from stoker._model.batch import Batch
 from stoker._model.errors import InputError
 from stoker._model.plans import PlanClass
 from stoker._model.release import Blob, Function, Policy, Release, Tolerance, Version
+from stoker._model.units import DAY_S
 from stoker._wire.names import slot_path_problem
 
-_LONGEST_S = 3650 * 86400
+_LONGEST_S = 3650 * DAY_S
 _LONGEST_NAME_BYTES = 255  # as it is sent; a stock client drops a longer one, and the app would not find its file
 
 

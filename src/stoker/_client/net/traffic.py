@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from stoker._abi.markup import MarkupError, block, parse
 from stoker._client.context import Context
+from stoker._model.units import DAY_S
 from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.records import Record
 
-_DAY_S = 86400
 _DAYS_KEPT = 365
 _HALF_LIFE_DAYS = 7
 _WRITE_EVERY_S = 60.0
@@ -80,7 +80,7 @@ class Traffic:
         names = f"bw{way}", f"avg_{way}", f"avg_time_{way}"
         bandwidth, average, since = (getattr(stats, name) for name in names)
         weight = min(size / (1 << 24), 0.5) if bandwidth else 1.0  # a small file says little of the line
-        decay = 0.5 ** (max(now - since, 0) / _DAY_S / _HALF_LIFE_DAYS)
+        decay = 0.5 ** (max(now - since, 0) / DAY_S / _HALF_LIFE_DAYS)
         values = bandwidth + weight * (speed - bandwidth), average * decay + size * math.log(2) / _HALF_LIFE_DAYS, now
         for name, value in zip(names, values, strict=True):
             setattr(stats, name, value)
@@ -133,4 +133,4 @@ class Meter:
 
 
 def _today() -> int:
-    return int((time.time() + time.localtime().tm_gmtoff) // _DAY_S)
+    return int((time.time() + time.localtime().tm_gmtoff) // DAY_S)

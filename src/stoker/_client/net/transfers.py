@@ -20,6 +20,7 @@ from stoker._client.net.traffic import Meter, Moving, Traffic
 from stoker._client.net.upload import Upload
 from stoker._client.net.web import Web
 from stoker._client.state import Project
+from stoker._model.units import DAY_S
 from stoker._wire.records import PRESENT, File, Status, Transfer
 from stoker._wording.text import duration
 
@@ -233,7 +234,7 @@ class Transfers:
 
     def _back_off(self, job: _Job, file: File, cause: str) -> None:
         lane, transfer, now = job.lane, job.transfer, time.time()
-        if now - transfer.first_request_time > _GIVE_UP_DAYS * 86400:
+        if now - transfer.first_request_time > _GIVE_UP_DAYS * DAY_S:
             self._end(job, file, Refused(f"it has failed for {_GIVE_UP_DAYS} days: {cause}", Status.TRANSFER_FAILED))
             return
         delay_s = _backoff_s(transfer.num_retries)

@@ -11,10 +11,11 @@ from stoker._abi.markup import Element, MarkupError, parse
 from stoker._client.context import Context
 from stoker._client.net.web import Web, WebError
 from stoker._client.state import Feed, Notice, Project
+from stoker._model.units import DAY_S
 from stoker._wire.urls import url_problem
 
 _LIMIT = 1 << 20
-_KEPT_S = 30 * 86400.0
+_KEPT_S = 30 * DAY_S
 _RETRY_S = 3600.0
 _MOST_NOTICES = 50  # of one project
 _LONGEST_LINE, _LONGEST_TEXT = 1000, 20_000

@@ -13,13 +13,14 @@ from stoker._client.talk import statistics, web_prefs
 from stoker._client.talk.account_file import obey_preferences, write_account
 from stoker._client.talk.vetting import has_new_key
 from stoker._model.projects import CPU
+from stoker._model.units import DAY_S
 from stoker._wire.records import resource_of
 from stoker._wire.reply import Reply, RssFeeds
 from stoker._wire.urls import url_problem
 
 _LONGEST_NAME = 255
 _MOST_FEEDS = 10
-_SHORTEST_POLL_S, _LONGEST_POLL_S = 600.0, 30 * 86400.0
+_SHORTEST_POLL_S, _LONGEST_POLL_S = 600.0, 30 * DAY_S
 
 
 def apply_membership(context: Context, project: Project, reply: Reply, scheduler_url: str, now: float) -> bool:

@@ -5,12 +5,12 @@ from msgspec import field
 from stoker._abi.markup import MarkupError, parse
 from stoker._client.datadir import DataDir
 from stoker._client.state import Project
+from stoker._model.units import DAY_S
 from stoker._system.files import write_whole
 from stoker._wire import codec
 from stoker._wire.records import Record
 
-_DAY_S = 86400
-_KEPT_S = 30 * _DAY_S
+_KEPT_S = 30 * DAY_S
 
 
 class _Day(Record, kw_only=True):
@@ -33,7 +33,7 @@ def markup(folder: DataDir, project: Project) -> str:
 def note_credit(folder: DataDir, project: Project, now: float) -> None:
     facts = project.facts
     today = _Day(
-        day=now - now % _DAY_S,
+        day=now - now % DAY_S,
         user_total_credit=facts.user_total_credit,
         user_expavg_credit=facts.user_expavg_credit,
         host_total_credit=facts.host_total_credit,
