@@ -1,5 +1,5 @@
 from stoker._model import reasons as r
-from stoker._model.events import ShutdownAsked
+from stoker._model.events import Activity, ActivityChanged, Cause, Pause, ShutdownAsked
 from tests.core.world import World, gpu, tasks, variant
 
 
@@ -12,6 +12,18 @@ def test_stopped_task_keeps_its_card_until_it_exits_and_delays_no_other():
     assert world.stopping == {"stuck": r.TimedOut(10)}
     world.exit("t1")
     assert world.places == {"stuck": "a", "t2": "b"}
+
+
+def test_a_paused_batch_stays_in_memory_and_its_time_limits_stand_still():
+    world = World(gpu("a"))
+    world.receive(tasks(2, gpus=1, limit=10))
+    world.send(ActivityChanged(Activity(tasks=Pause(Cause.USER, endless=True))))
+    world.wait(3600)
+    assert world.suspended == {"t1"} and not world.stopping
+    world.send(ActivityChanged(Activity(tasks=Pause(Cause.USER, endless=False))))
+    assert not world.suspended and not world.stopping
+    world.exit("t1")
+    assert not world.running
 
 
 def test_time_out_is_a_failure_and_is_tried_on_only_one_more_card():

@@ -2,11 +2,13 @@
 
 import random
 import re
+import tracemalloc
 
 import pytest
 
 from stoker._abi.markup import leaves
 from stoker._model.hosts import ORDINARY_CORE_FLOPS, ORDINARY_GPU_FLOPS, HeldVersion, Want
+from stoker._wire.cards import CardReport, write_cards
 from tests.dispatch.scene import (
     CPU,
     GIB,
@@ -137,3 +139,15 @@ def test_no_figure_in_a_request_breaks_a_call_or_its_bounds():
         assert sum(grant.count for grant in made.grants) <= 512 and all(words(made))
         assert all(0 < grant.fpops_est < grant.fpops_bound < 1e30 and grant.flops >= 1 for grant in made.grants)
     assert served > 50
+
+
+def test_no_long_text_of_a_request_is_kept_after_it():
+    long = "1.2 " * 250_000
+    card = CardReport(id="a", kind="nvidia", opencl_version=long, opencl_driver=long)
+    tracemalloc.start()
+    try:
+        [gpu] = request(nvidia(), more=write_cards([card])).host.gpus
+        kept_bytes, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (gpu.opencl, gpu.opencl_driver) == ((1, 2), (1, 2)) and kept_bytes < len(long)

@@ -24,6 +24,7 @@ from stoker._launcher.manifest import Order
 from stoker._model import template
 from stoker._model.errors import InputError
 from stoker._wire import accounts, facts, preferences, reply, request, signatures, soundness, uploads, urls
+from stoker._wire.backlog import Backlog
 from tests.support.net import WIRE, captured
 
 
@@ -77,6 +78,15 @@ def scheduler_request(data):
     read = request.read_request(data)
     facts.work_request(read.root)
     return [(claim.stderr, claim.client_message) for claim in read.claims]
+
+
+@target((), captured(f"{_REQUESTS[0]}.request"))
+def backlog(data):
+    """A request that is too large or too crowded, and so is thinned."""
+    for most_bytes in (len(data) * 3 // 4, len(data)):
+        body = Backlog(most_bytes, most_tags=40)
+        if all(body.add(data[start : start + 500]) for start in range(0, len(data), 500)):
+            assert len(body.whole()) <= 2 * len(data)
 
 
 @target((reply.UnreadableReply,), captured("11-sched-cpu-work.reply"), captured("42-edited-bad-platform.reply"))

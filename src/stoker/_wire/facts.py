@@ -86,7 +86,7 @@ def _host(top: Block, info: Block, preferences: Block, gpus: tuple[Gpu, ...]) ->
     )
 
 
-@functools.lru_cache(maxsize=4096)  # the versions of systems and drivers are few
+@functools.lru_cache(maxsize=4096)  # the versions of systems and drivers are few; pass it only a bounded text
 def _number(text: str, before: str = "") -> Number:
     found = re.search(before + _DOTTED, text)
     return tuple(map(int, found[1].split("."))) if found else ()
@@ -147,8 +147,8 @@ def _described_gpu(card: CardReport) -> Gpu:
         capability=_bounded(card.capability),
         driver=_bounded(card.driver),
         cuda=_cuda(card.cuda_version),
-        opencl=_number(card.opencl_version),
-        opencl_driver=_number(card.opencl_driver),
+        opencl=_number(card.opencl_version[:LONGEST_TEXT]),
+        opencl_driver=_number(card.opencl_driver[:LONGEST_TEXT]),
         double_precision=card.double_precision,
     )
 
