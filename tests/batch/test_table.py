@@ -76,6 +76,7 @@ def test_reads_what_a_spreadsheet_writes(user, rows, delimiter, quoting):
         ("model,lr,\nx,0,5\n", "p.csv:2: the header has 2 columns, but this row 3"),
         (PLAIN + "\nx\n", "p.csv:5: the header has 2 columns, but this row 1. Fill it in"),
         (PLAIN + 'x,"1\ny,2\n', "p.csv:4: a value that starts with a double quote does not end with one"),
+        ('"model,lr\na,1\n', "p.csv:1: a value that starts with a double quote does not end with one"),
         (PLAIN + '"big" one,1\n', "p.csv:4: a value that starts with a double quote does not end with one"),
         (PLAIN + "x;1\n", 'p.csv:4: the header has 2 columns, but this row 1. Put "," between its values'),
         (PLAIN + "# old\n", "p.csv:4: the header has 2 columns, but this row 1. Remove it: a table has no comments"),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stoker import _check, _settings
 from stoker._abi import channels, markup
 from stoker._abi.markup import MarkupError, decode
-from stoker._batch import batch_file, command_list, plan_classes_xml, quantities, sweep, table
+from stoker._batch import batch_file, command_list, plan_classes_xml, quantities, sweep
 from stoker._client.datadir import DataDir
 from stoker._client.rpc.access import Access
 from stoker._client.rpc.connection import REQUEST_BYTES, Connection
@@ -188,7 +188,9 @@ def settings_files(data):
 
 @target((InputError,), 'A title\n\nlr;Seed;note\n0,1;007;"a;\n""b"""\n', "lr,seed\r\n1,2\r\n".encode("utf-16"))
 def tables(data):
-    table.read_table(saved("table.csv", data), {"lr", "seed"}, Problems())
+    _check.check_path(saved("table.csv", data))
+    batch = b'jobs.table = "table.csv"\n[[variant]]\ncommand = ["echo", "{lr}", "{seed}"]\n'
+    list(batch_file.from_file(saved("of_table.toml", batch), {}).drafts)
 
 
 @target((InputError,), "# a\ncd b\necho 'c\xa0d' \\\n  \"e\"\xa0f\n")

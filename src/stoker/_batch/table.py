@@ -126,7 +126,7 @@ def _find_header(path: Path, text: str, spelling: Mapping[str, str] | None) -> t
             else:
                 fit = _likeness(cells, [above for _, above in rows[:place]], widths) if place + 1 < len(rows) else 0
             choices.setdefault((fit, -line, len(cells)), (delimiter, rows[:place], (line, cells)))
-    return choices[max(choices)] if choices else (",", [], (1, []))
+    return choices[max(choices)] if choices else (",", [], next(_rows(path, text, ","), (1, [])))
 
 
 def _likeness(cells: list[str], title: list[list[str]], widths: Counter[int]) -> int:
