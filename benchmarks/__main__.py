@@ -4,16 +4,20 @@ It exits 1 if a target is missed. Keep the machine idle meanwhile.
 """
 
 import argparse
+import compileall
 import importlib
 import sys
 
 from table import show
 
-PARTS = ("run", "client", "core", "server", "batches")
+import stoker
+
+PARTS = ("run", "client", "core", "server", "batches", "growth")
 
 parser = argparse.ArgumentParser(prog="python benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
 parts = parser.parse_args().parts or PARTS
 if unknown := set(parts) - set(PARTS):
     parser.error(f"there is no part {', '.join(sorted(unknown))}")
+compileall.compile_dir(stoker.__path__[0], quiet=1)  # as pip does, except in an editable install
 sys.exit(not show(row for part in parts for row in importlib.import_module(part).rows()))

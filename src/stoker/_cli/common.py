@@ -9,8 +9,6 @@ from typing import Any
 import click
 import msgspec
 
-from stoker._batch import needs, quantities
-from stoker._model.devices import APIS, VENDORS
 from stoker._wording.text import printable
 
 DEFAULT_DIR = Path(".stoker")
@@ -42,6 +40,9 @@ def read_with(read: Callable[[str], object]) -> Callable[[click.Context, click.P
 
 
 def _declarations(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, int]:
+    from stoker._batch import needs, quantities
+    from stoker._model.devices import APIS, VENDORS
+
     declared = {}
     for value in values:
         name, _, number = value.partition("=")

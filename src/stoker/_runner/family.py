@@ -33,6 +33,7 @@ class Family:
         self._owners: dict[int, Owner] = {self._pid: Other.HELPER, helper: Other.HELPER}
         self._members: dict[Owner, dict[int, int]] = {}  # pids, and when each was born
         self._glanced: object = None
+        self.threads = [self._pid]  # an orphan falls to our first, or on an old kernel to the one that started its task
         self.starting = 0  # leaders that another thread is starting; until they are found, they pass for strays
 
     def found(self, mark: str, leader: int) -> None:
@@ -66,7 +67,7 @@ class Family:
 
     def after_exit(self) -> None:
         """A refresh, unless nothing can be left of the leaders that were reaped: it would have fallen to us."""
-        children = processes.children() if self._adopts else None
+        children = processes.children(self.threads) if self._adopts else None
         if children is None or any(
             self._owners.get(pid) is not Other.HELPER for pid in children - self._sessions.keys()
         ):

@@ -7,6 +7,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -217,12 +218,16 @@ class Runner:
     ) -> subprocess.Popen[bytes]:
         """A process inherits its priority from the thread that starts it, which cannot take its own back."""
         if priority not in self._starters:
-            self._starters[priority] = ThreadPoolExecutor(initializer=processes.take_priority, initargs=(priority,))
+            self._starters[priority] = ThreadPoolExecutor(initializer=self._become_starter, initargs=(priority,))
         self._family.starting += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._starters[priority], start)
         finally:
             self._family.starting -= 1
+
+    def _become_starter(self, priority: Priority) -> None:
+        self._family.threads.append(threading.get_native_id())
+        processes.take_priority(priority)
 
     def _child_exited(self) -> None:
         ending = [handle for handle in self._running.values() if handle.exited()]

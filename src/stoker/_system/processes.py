@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -33,16 +34,12 @@ def pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}
 
 
-def children() -> set[int] | None:
-    """Ours, zombies included, or None on a kernel that does not list them."""
-    found: set[int] = set()
-    for thread in os.listdir("/proc/self/task"):
-        try:
-            with open(f"/proc/self/task/{thread}/children", "rb", buffering=0) as file:
-                found.update(map(int, file.readall().split()))
-        except OSError:
-            return None
-    return found
+def children(threads: Iterable[int]) -> set[int] | None:
+    """Those of these threads of ours, zombies included, or None on a kernel that does not list them."""
+    try:
+        return {int(pid) for thread in threads for pid in _whole(f"/proc/self/task/{thread}/children").split()}
+    except OSError:
+        return None
 
 
 def last_pid() -> bytes:
@@ -105,10 +102,19 @@ def _link(pid: int, name: str) -> str:
 
 def _contents(pid: int | str, name: str) -> bytes:
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.readall()
+        return _whole(f"/proc/{pid}/{name}")
     except OSError:  # it is gone, or another user's
         return b""
+
+
+def _whole(path: str) -> bytes:
+    file, parts = os.open(path, os.O_RDONLY), []
+    try:
+        while part := os.read(file, 1 << 14):
+            parts.append(part)
+    finally:
+        os.close(file)
+    return b"".join(parts)
 
 
 def send(pid: int, number: int) -> None:
