@@ -27,6 +27,10 @@ def test_no_break_space_in_quotes_is_kept(user):
     assert user.lines("echo\xa0'a\xa0b'").jobs[0].work.line == "echo 'a\xa0b'"
 
 
+def test_narrow_space_is_kept_only_in_a_time_of_day(user):
+    assert user.lines("cat\u202fat\\ 9.00\u202fAM.png").jobs[0].work.line == "cat at\\ 9.00\u202fAM.png"
+
+
 def test_standard_input(user, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"true\n")))
     plan = from_lines(Path("-"), {})

@@ -9,7 +9,7 @@ from stoker._input.problems import Problems, refusal
 from stoker._input.text import LARGEST_LIST_BYTES, read_text
 
 LONGEST_BYTES = 128 << 10  # of one argument, on Linux
-_QUOTED_OR_NO_BREAK = re.compile(r"""(\\.|'[^']*'|"(?:\\.|[^"\\]++)*+"?)|[\xa0\u202f]""", re.DOTALL)
+_QUOTED_OR_NO_BREAK = re.compile(r"""(\\.|'[^']*'|"(?:\\.|[^"\\]++)*+"?)|\xa0|\u202f(?![AP]M\b)""", re.DOTALL)
 _LEFT_RUNNING = re.compile(r"\A[^#]*+(?<![&\\]&)\Z")
 _SETTING = re.compile(r"(?:(?:cd|export|set|ulimit|umask|module|conda activate) [^;&|>\n]*|\w+=[^\s;&|>(`]*)\Z")
 
@@ -37,7 +37,10 @@ def read_commands(path: Path, problems: Problems) -> list[tuple[int, str]]:
 
 
 def with_plain_spaces(command: str) -> str:
-    """A no-break space comes from copying a web page, and to a shell it would join two words. In quotes it stays."""
+    """A no-break space comes from copying a web page, and to a shell it would join two words. In quotes it stays.
+
+    So does the narrow one before AM or PM: macOS puts it in the names of files, and shells complete those unescaped.
+    """
     return _QUOTED_OR_NO_BREAK.sub(lambda match: match[1] or " ", command)
 
 
