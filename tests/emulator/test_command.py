@@ -1,6 +1,7 @@
 """`stoker simulate`, and the scenarios that it reads."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -66,6 +67,20 @@ def test_recorded_outages_need_no_heading_and_may_come_from_a_spreadsheet(folder
     path, before = folder / "availability.csv", read_scenario(folder).histories
     path.write_text(path.read_text().partition("\n")[2].replace(",", ";"))
     assert read_scenario(folder).histories == before
+
+
+def test_recorded_outages_may_have_a_title_padding_and_empty_cells(folder):
+    path, before = folder / "availability.csv", read_scenario(folder).histories
+    path.write_text("Outages of 2026,,,\n\n" + path.read_text().replace(",", " , ").replace("\n", ",\n,,,,\n"))
+    assert read_scenario(folder).histories == before
+
+
+def test_scenario_is_the_same_in_capitals_and_with_decimal_commas(folder):
+    path, before = folder / "client_state.xml", read_scenario(folder)
+    text = re.sub(r"<[^<>]*>", lambda tag: tag[0].upper(), path.read_text())
+    assert ">0.4<" in text
+    path.write_text(text.replace(">0.4<", "> 0,4\xa0<"), "cp1252", newline="\r")
+    assert read_scenario(folder) == before
 
 
 def test_first_jobs_give_an_app_its_size_and_deadline(tmp_path):

@@ -5,6 +5,7 @@ of its jobs, and `fpops` is the distribution of the estimates. The user's files 
 """
 
 import csv
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,8 @@ from stoker._abi import markup
 from stoker._abi.markup import Element, MarkupError
 from stoker._client.datadir import project_key
 from stoker._emulator.scenario import App, Card, Flip, Job, Project, Scenario, Uptime
-from stoker._input.text import read_text
+from stoker._input.amounts import THOUSANDS
+from stoker._input.text import decode_markup, read_text
 from stoker._model.devices import VENDORS, Device
 from stoker._model.errors import InputError
 from stoker._model.units import DAY_S
@@ -32,6 +34,7 @@ MOST_CORES = 4096
 MOST_CARDS = 256
 
 _COPROCS = {"coproc_cuda": "NVIDIA", "coproc_ati": "ATI", "coproc_intel_gpu": "intel_gpu", "coproc": ""}
+_DECIMAL_COMMA = re.compile(rf"(>\s*+(?!{THOUSANDS.pattern}\s*<)-?[0-9]*+),(?=[0-9]++(?:[eE][-+]?[0-9]++)?\s*+<)")
 
 
 @dataclass(slots=True)
@@ -48,7 +51,8 @@ def read_scenario(folder: Path, warn: Callable[[str], None] = lambda text: None)
     if not path.is_file():
         raise InputError(f"{folder} is no scenario. Name a folder that holds a client_state.xml.")
     try:
-        document = markup.parse(path.read_bytes())
+        text = decode_markup(data := path.read_bytes()) or markup.decode(data)
+        document = markup.parse(_DECIMAL_COMMA.sub(r"\1.", text), any_case=True)
         state = document.root("client_state")
         for flaw in document.flaws:
             raise MarkupError(flaw.element.line, flaw.problem)
@@ -235,10 +239,12 @@ def _histories(path: Path, scenario: Scenario) -> dict[int, tuple[Flip, ...]]:
     known = ["host", *(project.name for project in scenario.projects)]
     histories: dict[int, list[Flip]] = {}
     for line, text in enumerate(read_text(path).splitlines(), 1):
-        if not text.strip() or (line == 1 and not any(map(str.isdigit, text))):  # a heading
-            continue
         try:
-            seed, seconds, what, up = next(csv.reader([text], delimiter=max(",;\t", key=text.count)))
+            row = next(csv.reader([text], delimiter=max(",;\t", key=text.count), skipinitialspace=True))
+            cells = list(filter(None, map(str.strip, row)))
+            if not cells or not (histories or any(map(str.isdecimal, cells))):  # a title, or the heading
+                continue
+            seed, seconds, what, up = cells
             histories.setdefault(int(seed), []).append(Flip(max(0, int(seconds)), what, bool(int(up))))
         except (ValueError, csv.Error):
             raise InputError(f"{path}:{line}: write a seed, whole seconds, a name, and 0 or 1.") from None
