@@ -7,9 +7,12 @@ import io
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from table import Row, show
+
+from stoker._batch.batch_file import from_file
 from stoker._batch.command_list import read_commands
 from stoker._batch.table import read_table
 from stoker._client.takeover.reading import read_state
@@ -22,6 +25,8 @@ from stoker._wire.reply import read_reply
 from stoker._wire.request import MOST_TAGS, read_request
 
 Read = Callable[[], object]
+
+MOST_GROWTH = 20  # for ten times the input. In proportion it is 10, and with the square 100
 
 REPORT = (
     "<result>\n<name>t{0}</name>\n<state>5</state>\n<exit_status>0</exit_status>\n<stderr_out>\n{1}</stderr_out>\n"
@@ -68,6 +73,12 @@ def settings(count: int, path: Path) -> Read:
     return lambda: read_app_config(path)
 
 
+def batch(count: int, path: Path) -> Read:
+    values = repeated("  {0}e-3,\n", count)
+    path.write_text(f'[[variant]]\ncommand = ["echo", "{{n}}"]\n[jobs.grid]\nn = [\n{values}]\n')
+    return lambda: list(from_file(path, {}).drafts)
+
+
 def table(count: int, path: Path) -> Read:
     path.write_text("lr,seed\n" + repeated("0.1,{0}\n", count))
     return lambda: read_table(path, {"lr", "seed"}, Problems())
@@ -86,14 +97,15 @@ def outputs(count: int, path: Path) -> Read:
 
 
 CASES: list[tuple[str, int, Callable[[int, Path], Read]]] = [
-    ("Scheduler request: reports of 1 KB", 100, request),
-    ("Scheduler request: reports of 60 KB, thinned", 300, lambda count, path: request(count, path, 1200)),
-    ("Scheduler reply: tasks", 100, reply),
-    ("`client_state.xml`: tasks", 500, state),
-    ("`app_config.xml`: apps", 50, settings),
-    ("Table: rows", 10_000, table),
-    ("Command list: lines", 10_000, commands),
-    ("A job's outputs: files", 100, outputs),
+    ("a scheduler request with {} reports of 1 KB", 100, request),
+    ("one with {} of 60 KB, which is thinned", 300, lambda count, path: request(count, path, 1200)),
+    ("a scheduler reply with {} tasks", 100, reply),
+    ("a `client_state.xml` with {} tasks", 500, state),
+    ("an `app_config.xml` with {} apps", 50, settings),
+    ("a batch file that lists {} values", 1000, batch),
+    ("a table of {} rows", 10_000, table),
+    ("a list of {} commands", 10_000, commands),
+    ("a job's {} outputs", 100, outputs),
 ]
 
 
@@ -111,9 +123,15 @@ def measure(read: Read) -> tuple[float, float]:
     return min(times) * 1000, peak / (1 << 20)
 
 
-if __name__ == "__main__":
-    print("| Input | Usual count | ms | At ten times | MiB | At ten times |\n|---|---|---|---|---|---|")
+def rows() -> Iterator[Row]:
+    target = f"A ratio under {MOST_GROWTH}"
     for name, usual, prepare in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            (ms, mib), (more_ms, more_mib) = (measure(prepare(n, Path(folder, "input"))) for n in (usual, 10 * usual))
-        print(f"| {name} | {usual:,} | {ms:.1f} | {more_ms:.0f} | {mib:.2f} | {more_mib:.1f} |", flush=True)
+            sizes = [measure(prepare(count, Path(folder, "input"))) for count in (usual, 10 * usual)]
+        for unit, few, many in zip(("ms", "MiB"), *sizes, strict=True):
+            work, met = f"Reading {name.format(f'{10 * usual:,}')}", many < MOST_GROWTH * few
+            yield Row(work, unit, many, f"stoker, with {usual:,}", few, target=target, met=met)
+
+
+if __name__ == "__main__":
+    show(rows())
