@@ -32,7 +32,7 @@ from tests.support.probe import build_probe
 
 CLIENTS, CARDS = 3, 2
 TROUBLED_PART = 0.6
-MOST_GROWTH = 0.1  # of a process's resident memory, from the second quarter of the quiet stretch to its last
+MOST_GROWTH = 0.03  # of a process's resident memory, from the second quarter of the quiet stretch to its last
 LONGEST_STALL_S = 150
 BATCH = f"""
 name = "soak"
@@ -130,6 +130,9 @@ class Soak:
             output = (self.server.site.layout.results("soak") / name / "out").read_text().split()[1]
             assert output in done and output.endswith(f"_{job}_{task}") and name.removeprefix("n=") in stderr.split()
         assert len(rows) == self.jobs
+        struck = {event.task for each in self.volunteers for event in each.probe.events("error")}
+        for job, task, detail in self.server.rows("SELECT job, id, detail FROM attempt WHERE stage = 'failed'"):
+            assert f"soak_{job}_{task}" in struck, f"task {task} failed, though it never lost its card: {detail}"
         for volunteer in self.volunteers:
             _check_no_card_was_shared(volunteer.probe)
             eventually(lambda each=volunteer: not processes_in(each.dir / "slots"), "the last apps to end")
