@@ -7,6 +7,7 @@ from stoker._model.events import Cause, Pause
 from stoker._model.projects import Bar, Errand
 from stoker._model.work import Exit, Hold
 from stoker._wording import text
+from stoker._wording.advice import Reader, advise
 from stoker._wording.reasons import code, explain
 
 SAMPLES = {int: 2, float: 30.0, str: "a", bool: False, tuple: (8, 6), dict: {"a": r.Paused()}}
@@ -38,6 +39,25 @@ def test_cards_with_the_same_refusal_are_named_together():
         "cards 0 and 2: in use; "
         "card 1: the job needs 12 GiB of GPU memory, and 8 GiB is free (other programs hold 16 GiB)"
     )
+
+
+def test_a_need_is_said_once_for_cards_that_each_fall_short_of_it():
+    gib = 1 << 30
+    refusals = {
+        "a": r.NeedsVram(11 * gib, 7 * gib, 0),
+        "b": r.Draining(),
+        "c": r.NeedsVram(11 * gib, 6 * gib, 18 * gib),
+        "d": r.NeedsCapability((8, 0), (6, 1)),
+        "e": r.CardTooSmall(11 * gib, 4 * gib),
+    }
+    assert explain(r.NoDevice(1, refusals), {card: number for number, card in enumerate(refusals)}).split("; ") == [
+        "card 0: the job needs 11 GiB of GPU memory, and the running jobs leave 7 GiB",
+        "card 1: drained at your request",
+        "card 2: 6 GiB is free (other programs hold 18 GiB)",
+        "card 3: the job needs capability 8.0, and the card has 6.1",
+        "card 4: the job needs 11 GiB of GPU memory, and the card has 4 GiB",
+    ]
+    assert advise(r.NoDevice(1, refusals), Reader.BATCH, {}).count("--vram") == 1
 
 
 @pytest.mark.parametrize(

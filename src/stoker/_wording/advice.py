@@ -13,7 +13,7 @@ from stoker._model.devices import DeviceId
 from stoker._model.events import Cause
 from stoker._model.projects import Bar
 from stoker._model.work import Hold
-from stoker._wording.reasons import Numbers
+from stoker._wording.reasons import Numbers, is_others_doing
 
 _MOST = 3
 
@@ -46,7 +46,8 @@ _RAM = "Raise <ram_max_used_busy_pct> and <ram_max_used_idle_pct> in global_pref
 _DISK = "Free some disk space, or raise <disk_max_used_gb> or <disk_max_used_pct> in global_prefs_override.xml."
 _CPUS = "Raise <max_ncpus_pct> in global_prefs_override.xml, or lower <cpu_usage> or <avg_ncpus> in app_config.xml."
 _SMALLER_BUFFER = "Lower <work_buf_min_days> and <work_buf_additional_days> in global_prefs_override.xml."
-_FREE_CARD = "End the other programs on the card, which `nvidia-smi` or your vendor's tool lists"
+_FREE_CARD = "End the other programs on the card, which `nvidia-smi` or your vendor's tool lists."
+_LESS_VRAM = "If the job can do with less, lower `--vram` (vram in a batch file)."
 
 _ADVICE: dict[type[r.Reason], _Advice] = {
     r.Hidden: _both("Start stoker without {reason.variable} in its environment, or add the card to it."),
@@ -59,7 +60,7 @@ _ADVICE: dict[type[r.Reason], _Advice] = {
     r.NeedsCapability: _Advice(
         "If the program runs on such a card, lower `--min-capability` (min_capability in a batch file).", _OTHER_APP
     ),
-    r.CardTooSmall: _Advice("If the job can do with less, lower `--vram` (vram in a batch file).", _OTHER_APP),
+    r.CardTooSmall: _Advice(_LESS_VRAM, _OTHER_APP),
     r.Integrated: _Advice("To use it, give `--gpu-type` or `--api` (gpu_type or api in a batch file).", ""),
     r.MigRunsAlone: _Advice(
         "Use `--gpus 1`, or turn MIG off with `nvidia-smi -mig 0`.", "Turn MIG off with `nvidia-smi -mig 0`."
@@ -69,7 +70,7 @@ _ADVICE: dict[type[r.Reason], _Advice] = {
     r.FailsTasks: _both("Check the card's cooling, power and clocks. `stoker devices resume {card}` ends its rest."),
     r.Prohibited: _both("As root, run `nvidia-smi -i {id} -c DEFAULT`."),
     r.HeldByOther: _both("End that process, or as root let others in with `nvidia-smi -i {id} -c DEFAULT`."),
-    r.CardFull: _both(f"{_FREE_CARD}."),
+    r.CardFull: _both(_FREE_CARD),
     r.Paused: _RESUME,
     r.Draining: _RESUME,
     r.TooHot: _Advice(
@@ -77,10 +78,7 @@ _ADVICE: dict[type[r.Reason], _Advice] = {
         "Improve its cooling, or raise <max_temperature> in the <gpu_temperature> of cc_config.xml.",
     ),
     r.Slowed: _Advice(_LOGS, _TASK_LOGS),
-    r.NeedsVram: _Advice(
-        "If the job can do with less, lower `--vram` (vram in a batch file).",
-        "Run fewer tasks on the card, with a larger <gpu_usage> in app_config.xml.",
-    ),
+    r.NeedsVram: _Advice(_LESS_VRAM, "Run fewer tasks on the card, with a larger <gpu_usage> in app_config.xml."),
     r.KeptOff: _Advice(
         "Build the program for that model, or keep it off with `--min-capability` or `--gpu-type`.",
         "Update the card's driver, or keep the app off the card with <exclude_gpu> in cc_config.xml.",
@@ -115,7 +113,7 @@ _ADVICE: dict[type[r.Reason], _Advice] = {
     r.OverLimit: _volunteer("Raise <max_ncpus_pct> or <ram_max_used_busy_pct> in global_prefs_override.xml."),
     r.Silent: _volunteer(f"{_TASK_LOGS} It is started again after the <frozen_seconds> of cc_config.xml."),
     r.StandsStill: _volunteer(f"{_TASK_LOGS} `boinccmd --task URL TASK abort` gives it up."),
-    r.BackedOff: _volunteer(f"{_CALL} calls it now. A second project would fill such gaps."),
+    r.BackedOff: _volunteer(f"{_CALL} calls it now. Another project can fill such gaps."),
     r.NoNewWork: _volunteer("Run `boinccmd --project URL allowmorework`."),
     r.TransfersStalled: _volunteer(
         "`boinccmd --get_file_transfers` lists them, and `boinccmd --network_available` tries them again."
@@ -133,7 +131,7 @@ _HOLDS = {
     Hold.PROGRAM: "Put the program that app_info.xml names in the project's folder.",
 }
 _BARS = {
-    Bar.NO_APPS: "Attach a project that has one: `boinccmd --project_attach URL KEY`.",
+    Bar.NO_APPS: "If no other project has one, attach one that does: `boinccmd --project_attach URL KEY`.",
     Bar.PREFERENCES: "Allow it in the project's preferences on its web site, then run `boinccmd --project URL update`.",
 }
 _PAUSES = {
@@ -215,8 +213,8 @@ def _particular(reason: r.Reason) -> _Advice | None:
         case r.NoDevice():
             missing = "`stoker doctor` says which cards and drivers it finds."
             return _Advice(f"{missing} `--gpus` sets how many a job needs.", missing)
-        case r.NeedsVram() if reason.free_bytes + reason.others_bytes >= reason.need_bytes:
-            return _Advice(f"{_FREE_CARD}, or lower `--vram` (vram in a batch file).", f"{_FREE_CARD}.")
+        case r.NeedsVram() if is_others_doing(reason):
+            return _Advice(f"{_FREE_CARD} {_LESS_VRAM}", _FREE_CARD)
         case r.NeedsCpus(limited=True):
             return _Advice("Raise `--max-cpus`, or lower `--cpus` (cpus in a batch file).", _CPUS)
         case r.NeedsRam(limited=True):
@@ -230,7 +228,9 @@ def _particular(reason: r.Reason) -> _Advice | None:
         case r.BackedOff() if reason.said:
             return _volunteer(f"If what it said can be mended, do so and run {_CALL}.")
         case r.Deferred():
-            return _volunteer(f"Check the network and its web site, and run {_CALL}." if reason.failures else "")
+            return _volunteer(
+                f"Check the network and the project's web site, and run {_CALL}." if reason.failures else ""
+            )
         case r.AllPaused():
             mode, gpu = ("gpu", "gpu_") if reason.gpus_only else ("run", "")
             words = _PAUSES[reason.pause.cause].format(mode=mode, gpu=gpu, net="")

@@ -57,6 +57,11 @@ def explain(reason: r.Reason, numbers: Numbers, names: Names = str) -> str:
     return words
 
 
+def is_others_doing(reason: r.NeedsVram) -> bool:
+    """Whether the job would fit if other programs left the card. If not, our own jobs have reserved the room."""
+    return reason.free_bytes + reason.others_bytes >= reason.need_bytes
+
+
 def _about_card(reason: r.Reason, names: Names) -> str | None:
     match reason:
         case r.Hidden():
@@ -96,7 +101,8 @@ def _about_fit(reason: r.Reason, names: Names) -> str | None:
         case r.NeedsVram():
             others = f" (other programs hold {text.size(reason.others_bytes)})" if reason.others_bytes >> 26 else ""
             need, free = text.size(reason.need_bytes), text.size(reason.free_bytes)
-            return f"the job needs {need} of GPU memory, and {free} is free{others}"
+            left = f"{free} is free" if is_others_doing(reason) else f"the running jobs leave {free}"
+            return f"the job needs {need} of GPU memory, and {left}{others}"
         case r.NeedsCpus():
             free = "" if reason.need > reason.total else f"{reason.free / WHOLE:g} free of "
             whole = "your CPU limit leaves" if reason.limited else "this machine has"
@@ -145,7 +151,11 @@ def _no_device(reason: r.NoDevice, numbers: Numbers, names: Names) -> str:
     for card, why in reason.refusals.items():
         brief = _BRIEF.get(type(why)) if len(reason.refusals) > 1 else None
         groups.setdefault(brief or explain(why, numbers, names), []).append(card)
-    clauses = [f"{place(cards, numbers)}: {words}" for words, cards in groups.items()]
+    clauses, said = [], ""
+    for words, cards in groups.items():
+        needed, _, had = words.partition(", and ")
+        clauses.append(f"{place(cards, numbers)}: {had if needed == said else words}")
+        said = needed if needed.startswith("the job needs") else said
     if reason.need > 1 or not clauses:
         need = f"{reason.need} GPUs of one vendor" if reason.need > 1 else "a GPU"
         have = "" if clauses and len(numbers) >= reason.need else f", and this machine has {len(numbers) or 'none'}"
