@@ -137,13 +137,17 @@ def test_jobs_are_found_cancelled_and_retried_anywhere_in_a_long_queue(stoker):
     assert sorted(map(int, stoker.lines("ran"))) == [*range(3, 299), 300]
 
 
-def test_a_paused_batch_stands_still_and_can_be_resumed_or_interrupted(stoker):
-    run = stoker.start("run", "--dashboard", "--max-cpus", 1, *stoker.commands("echo $$ > pid; exec sleep 600", "true"))
+def test_a_paused_batch_stands_still_and_can_be_resumed_or_interrupted(stoker, driver):
+    driver.install(card())
+    stoker.env |= driver.env
+    run = stoker.start("run", "--dashboard", "--gpus", 1, *stoker.commands("echo $$ > pid; exec sleep 600", "true"))
     visitor, job = Visitor(run), psutil.Process(stoker.pid("pid"))
     for verb in ("pause", "resume", "pause"):
         visitor.order(verb, "machine")
         eventually(lambda: (job.status() == psutil.STATUS_STOPPED) == (verb == "pause"), verb)  # noqa: B023
     assert "paused at your request" in stoker("why", "line-2")
+    assert visitor.get("timeline")["lanes"][0]["bars"][-1]["words"] == "computing is paused at your request"
+    assert visitor.metrics()["stoker_card_idle_seconds_total", "0", "all_paused"] > 0
     run.process.terminate()
     assert "0 succeeded, 0 failed, 2 left" in run.ends(130) and not alive(job.pid)
 

@@ -135,7 +135,9 @@ class Station:
 
     def _why_idle(self, lane: DeviceId) -> r.Reason:
         if lane != CPU:
-            return self.host.explain_card(lane)
+            reason = self.host.explain_card(lane)
+            stands_still = self.host.explain(reason.by[0]) if isinstance(reason, r.InUse) else None
+            return stands_still or reason
         waits = (why for task in self.host.first_waiting() if isinstance(why := self.host.explain(task), r.Waiting))
         refusals = (refusal for why in waits for refusal in why.variants.values())
         return next((refusal for refusal in refusals if not isinstance(refusal, r.NoDevice)), r.NoWork())
