@@ -1,16 +1,18 @@
 import json
 import os
+import secrets
 import sqlite3
 from types import SimpleNamespace
 
 import pytest
 
-from stoker._doctor import cards, drivers, permissions, stores
+from stoker._doctor import cards, drivers, permissions
 from stoker._model.devices import Inventory
 from stoker._store import Layout, Site
 from tests.core.world import gpu
 from tests.doubles.sysfs import write
 from tests.support.driver import card
+from tests.support.engines import PASSWORD
 from tests.why.scenes import inside
 
 
@@ -100,6 +102,8 @@ def test_a_store_that_is_damaged_or_newer_fails_and_is_not_touched(stoker):
     store.write_bytes(damaged := sound[:8192] + b"\xff" * (len(sound) - 8192))
     assert has(findings(stoker, "--bundle", "report.json", status=1), "failed store", "`stoker repair --dir")
     assert store.read_bytes() == damaged
+    store.write_bytes(b"")
+    assert has(findings(stoker, status=1), "failed store", "it is empty")
     store.write_bytes(sound)
     (db := sqlite3.connect(store)).execute("PRAGMA user_version = 99")
     db.close()
@@ -114,14 +118,29 @@ def test_a_servers_missing_certificate_and_wrong_key_fail(stoker):
     assert has(found, "failed server", "gone.pem") and has(found, "failed keys", "is not the project's key")
 
 
-def test_a_projects_own_database_and_bucket_are_asked(tmp_path, postgres_url, s3_url):
-    site = Site.open(Layout(tmp_path), create=True, db=postgres_url, files=s3_url)
-    assert [(each.check, each.status) for each in stores.check_project(site.layout)] == [
-        ("store", "ok"),
-        ("files", "ok"),
-    ]
-    site.blobs.delete(next(site.blobs.listing()))
-    assert [each.status for each in stores.check_project(site.layout)] == ["ok", "failed"]
+def test_each_way_that_a_projects_database_or_bucket_is_wrong_fails_and_shows_no_password(
+    stoker, postgres_url, new_database, s3_url
+):
+    site = Site.open(Layout(stoker.folder / ".stoker"), create=True, db=postgres_url, files=s3_url)
+    found = findings(stoker)
+    assert has(found, "ok store") and has(found, "ok files")
+    reader = f"reader_{secrets.token_hex(6)}"
+    with site.connect() as db:
+        db.execute(f"CREATE ROLE {reader} LOGIN")
+        db.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {reader}")
+    for database, files, check, words in [
+        (new_database(), s3_url, "store", "is empty"),
+        (postgres_url.replace("/test_", "/other_"), s3_url, "store", "site.json"),
+        (f"{postgres_url}&options=-cdefault_transaction_read_only%3Don", s3_url, "store", "read-only"),
+        (postgres_url.replace("//stoker:", f"//{reader}:"), s3_url, "store", "may not both read and write"),
+        (postgres_url, s3_url.replace(PASSWORD, f"{PASSWORD}-not"), "files", "403"),
+        (postgres_url, s3_url.replace("/project", "/other"), "files", "does not hold"),
+        (postgres_url, None, "files", "--files"),
+    ]:
+        site.layout.site.write_text(json.dumps({"db": database, "files": files}))
+        found = findings(stoker, "--bundle", "report.json", status=1)
+        assert has(found, f"failed {check}", words), found
+        assert PASSWORD not in str(found) + (stoker.folder / "report.json").read_text()
 
 
 def test_no_context_is_opened_on_a_card_with_nothing_free():

@@ -25,6 +25,10 @@ from stoker._wording import text
 from stoker._wording.advice import rereading
 
 _MOVE_AWAY = "Stop the client, move the file away, and start it. Accounts are kept, and tasks are as of its last exit."
+_SHUT_TABLES = (
+    "SELECT 1 FROM pg_class, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS verb WHERE relname = 'job'"
+    " AND pg_table_is_visible(oid) AND NOT has_table_privilege(oid, verb)"
+)
 
 
 def check_client(layout: Layout) -> Iterator[Finding]:
@@ -49,11 +53,11 @@ def check_project(layout: Layout) -> Iterator[Finding]:
     try:
         site = Site.open(layout)
         with site.database() as db:
-            yield _store(db, PROJECT)
+            yield _project_store(site, db)
             if not is_current(db):
                 return
-            if site.files_url:
-                yield _bucket(site, db)
+            if site.database_url or site.files_url:
+                yield _files(site, db)
             if get_setting(db, "public_url") or keys.public_key(db):
                 yield from _server(site, db)
                 yield from _key(layout, db)
@@ -72,6 +76,23 @@ def is_current(db: Database) -> bool:
     return version_of(db, PROJECT) == len(PROJECT.steps)
 
 
+def _project_store(site: Site, db: Database) -> Finding:
+    is_empty = not version_of(db, PROJECT)
+    if not site.database_url:
+        if is_empty and site.layout.trace_of_work():
+            raise db.damaged("it is empty, though jobs have run here")
+    elif is_empty:
+        return failed("store", f"{db.name} is empty", f"Check its address in {site.layout.site}, or restore a backup.")
+    elif db.execute("SELECT current_setting('transaction_read_only')").fetchone()[0] == "on":
+        return failed(
+            "store", f"{db.name} is read-only", f"If it is a standby, name the primary in {site.layout.site}."
+        )
+    elif db.execute(_SHUT_TABLES).fetchone():
+        mend = "Connect as the role that made the project, or grant this one all privileges on its tables."
+        return failed("store", f"this role may not both read and write the tables of {db.name}", mend)
+    return _store(db, PROJECT)
+
+
 def _store(db: Database, schema: Schema) -> Finding:
     version, newest = version_of(db, schema), len(schema.steps)
     if isinstance(db, Sqlite) and (faults := [row[0] for row in db.execute("PRAGMA quick_check(3)")]) != ["ok"]:
@@ -85,17 +106,22 @@ def _unusable(error: Exception, path: Path) -> Finding:
     cause, _, mend = str(error).replace(". It is damaged.", ", so it is damaged.").partition(". ")
     if os.path.exists(path) and not os.access(path, os.R_OK):
         mend = "Run stoker as the directory's owner."
-    return failed("store", cause.removesuffix("."), mend or "Check that it is there, and running.")
+    elif not mend and os.path.exists(site := Layout(path.parent).site):
+        mend = f"Check that it is running, and its address, user and password in {site}."
+    return failed("store", cause.removesuffix("."), mend or "Check that it is there, and can be read.")
 
 
-def _bucket(site: Site, db: Database) -> Finding:
-    mend = f"Check its address and keys in {site.layout.site}."
+def _files(site: Site, db: Database) -> Finding:
+    bucket = f"Check its address and keys in {site.layout.site}."
+    mend = (
+        bucket if site.files_url else "Mount or restore them there, or name their bucket with `stoker server --files`."
+    )
     try:
         if site.blobs.size(f"site/{get_setting(db, 'site_mark')}") is None:
             return failed("files", f"{site.blobs.name} does not hold this project's files", mend)
     except (InputError, StateError) as error:
         return failed("files", str(error).removesuffix("."), mend)
-    return ok("files", f"{site.blobs.name} answers, and holds this project's files")
+    return ok("files", f"{site.blobs.name} holds this project's files")
 
 
 def _server(site: Site, db: Database) -> Iterator[Finding]:
