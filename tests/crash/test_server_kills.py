@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing
 
@@ -128,3 +129,21 @@ def test_repair_killed_at_any_step_can_be_repeated(stoker, scenes, mishaps):
         assert repair(Layout(repairer.folder / ".stoker")).done == 2
 
     at_every_step(scenes, mishaps, scenario, sample=1)
+
+
+@pytest.mark.parametrize("spoilt_bytes", [100, 4096])
+def test_repair_killed_at_its_last_step_keeps_what_was_only_in_the_log(stoker, scenes, mishaps, spoilt_bytes):
+    layout = Layout(stoker.folder / ".stoker")
+    stoker("run", *stoker.commands("true"))
+    with Site.open(layout).connect() as db:  # while it is open, the run leaves its log as a kill would
+        db.execute("SELECT 1 FROM job")
+        stoker("run", *stoker.commands("true", "echo two"))
+        counted, killed = scenes(), scenes()
+        for repairer in (counted, killed):
+            subprocess.run(["cp", "-a", layout.root, repairer.folder], check=True)  # a close here would drop its locks
+            with (repairer.folder / ".stoker/project.db").open("r+b") as file:
+                file.write(bytes(spoilt_bytes))
+    ends_or_is_killed(counted, calm := mishaps(), "repair")
+    last = max(number for number, step in enumerate(calm.steps(), 1) if step.startswith("rename"))
+    ends_or_is_killed(killed, mishaps(last), "repair")
+    assert repair(Layout(killed.folder / ".stoker")).done == 2

@@ -24,7 +24,7 @@ from stoker._store.layout import Layout
 from stoker._store.leftovers import put_back
 from stoker._store.migrating import migrate
 from stoker._store.moving import alone
-from stoker._store.salvaging import salvage
+from stoker._store.salvaging import fold_in_log, salvage
 from stoker._store.schema import PROJECT
 from stoker._store.served.orders import drop_tasks
 from stoker._store.site import Site
@@ -78,8 +78,7 @@ def _repair(site: Site, scratch: Path) -> Repaired:
     shutil.copymode(layout.database, draft)
     with contextlib.suppress(PermissionError):
         os.chown(draft, (old := layout.database.stat()).st_uid, old.st_gid)
-    for ending in ("-wal", "-shm"):
-        Path(f"{layout.database}{ending}").unlink(missing_ok=True)
+    fold_in_log(layout.database)  # the new file must not meet the old log, and a repeat needs what is in it
     sync(layout.root)
     draft.replace(layout.database)
     sync(layout.root)

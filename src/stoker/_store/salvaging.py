@@ -25,6 +25,14 @@ def salvage(damaged: Path, scratch: Path, template: Path, target: Database) -> l
         return [table for table in target.tables() if not _copy_table(source, target, table)]
 
 
+def fold_in_log(damaged: Path) -> None:
+    """Leaves it one file. SQLite copies the log's pages as it closes, even if it could read nothing."""
+    with contextlib.closing(sqlite3.connect(damaged)) as db:
+        _shows_tables(db)
+    for ending in ("-wal", "-shm"):
+        Path(f"{damaged}{ending}").unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def _opened(damaged: Path, scratch: Path, template: Path) -> Iterator[sqlite3.Connection]:
     """A copy of it. If that shows no tables, it gets the template's header, and then all of its first page."""
