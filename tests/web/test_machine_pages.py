@@ -151,9 +151,10 @@ def test_a_batch_that_has_ended_on_a_phone_with_the_token_typed_in(stoker, brows
         visit(page, name)
         expect(page.get_by_role("main")).to_contain_text(words)
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
-    press(page, "Next")
     expect(page.get_by_role("link", name=HOSTILE)).to_be_visible()
     assert has_only_our_markup(page)
+    press(page, "Next")
+    expect(page.get_by_role("link", name="line-60")).to_be_visible()
     press(page, "Retry failed")
     expect(page.get_by_role("status")).to_contain_text("Queued 1 job again")
     assert stoker.json("status")["jobs"]["waiting"] == 1

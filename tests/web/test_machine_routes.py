@@ -126,6 +126,8 @@ def test_jobs_are_found_cancelled_and_retried_anywhere_in_a_long_queue(stoker):
     for job in near, far, back:
         visitor.order("cancel", "job", job)
     assert "it has failed" in visitor.order("cancel", "job", far, status=400)
+    first, last = (visitor.get("jobs", offset=offset)["rows"] for offset in (0, 296))
+    assert [job["name"] for job in first[:2] + last] == [f"line-{number}" for number in (1, 4, 300, 2, 3, 299)]
     visitor.order("retry", "job", back)
     visitor.order("drain", "machine")
     stoker.write("end")

@@ -34,11 +34,9 @@ class BatchSource:
 
     def jobs(self, wanted: sights.Filter) -> sights.Jobs:
         with self._opened() as (project, batch):
-            counts = browsing.count(project.db, batch.id, wanted.search)
-            ids = browsing.page(project.db, batch.id, wanted.state, wanted.search, wanted.offset, sights.PAGE)
+            counts, ids = browsing.page(project.db, batch.id, wanted.state, wanted.search, wanted.offset, sights.PAGE)
             rows = self._rows(project, [project.job(id) for id in ids])
         total = counts.get(wanted.state, 0) if wanted.state else sum(counts.values())
-        counts = {state.value: counts.get(state, 0) for state in JobState}
         return sights.Jobs(rows=rows, counts=counts, total=total, offset=wanted.offset)
 
     def job(self, id: str, attempt: int | None) -> sights.JobDetail:

@@ -4,22 +4,30 @@ import msgspec
 
 from stoker._store.database import Database
 
+_ORDER = ("running", "waiting", "failed", "done")
 _IN_BATCH = "FROM job WHERE batch = ? AND number IS NOT NULL"
 # The name of the work's first field is skipped, or `line` would find every job.
 _HAS_TEXT = " AND instr(lower(name || substr(work, instr(work, ':') + 1)), lower(?)) > 0"
 
 
-def count(db: Database, batch: int, text: str) -> dict[str, int]:
-    """By state, the jobs whose name, parameters or command line have the text."""
-    where, values = _matching(batch, "", text)
-    return dict(db.execute(f"SELECT state, count(*) {where} GROUP BY state", values).fetchall())
+def page(db: Database, batch: int, state: str, text: str, offset: int, limit: int) -> tuple[dict[str, int], list[int]]:
+    """Of the jobs whose name, parameters or command line have the text: how many are in each state, and a page of ids.
 
-
-def page(db: Database, batch: int, state: str, text: str, offset: int, limit: int) -> list[int]:
-    where, values = _matching(batch, state, text)
-    return [
-        job for (job,) in db.execute(f"SELECT id {where} ORDER BY number LIMIT ? OFFSET ?", (*values, limit, offset))
-    ]
+    Counting reads the whole batch, and notes where the matches lie, so that finding the page need not.
+    """
+    where = _IN_BATCH + (_HAS_TEXT if text else "")
+    values = (batch, msgspec.json.encode(text).decode()[1:-1]) if text else (batch,)
+    query = f"SELECT state, count(*), min(number), max(number) {where} GROUP BY state"
+    found, ids = {row[0]: row[1:] for row in db.execute(query, values)}, list[int]()
+    query = f"SELECT id {where} AND state = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ? OFFSET ?"
+    for each in (each for each in _ORDER if each in found and state in ("", each)):
+        count, first, last = found[each]
+        if offset < count and len(ids) < limit:
+            ids += [job for (job,) in db.execute(query, (*values, each, first, last, limit - len(ids), offset))]
+        offset = max(0, offset - count)
+    return {each: found.get(each, [0])[0] for each in _ORDER}, list(
+        dict.fromkeys(ids)
+    )  # one may have moved on meanwhile
 
 
 def find(db: Database, batch: int, id: str) -> int | None:
@@ -27,9 +35,3 @@ def find(db: Database, batch: int, id: str) -> int | None:
     return (
         int(id) if is_number and db.execute(f"SELECT 1 {_IN_BATCH} AND id = ?", (batch, int(id))).fetchone() else None
     )
-
-
-def _matching(batch: int, state: str, text: str) -> tuple[str, tuple[object, ...]]:
-    clauses = {" AND state = ?": state, _HAS_TEXT: msgspec.json.encode(text).decode()[1:-1]}
-    given = {clause: value for clause, value in clauses.items() if value}
-    return _IN_BATCH + "".join(given), (batch, *given.values())
