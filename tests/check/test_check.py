@@ -144,6 +144,7 @@ table = "p.csv"
             '[[variant]]\ncommand = ["echo", "{a}", "{b}"]',
             ["2 error: command: unknown placeholder {a}", "2 error: command: unknown placeholder {b}"],
         ),
+        ("b.toml", f"{ECHO}vrma = 6 GiB\nmem = 6", ["3 error: this is not valid TOML", "4 error: mem: `6` will not"]),
         ("b.toml", '[[variant]]\ncommand = ["echo"\n\ngpus = 1', ["2 error: this is not valid TOML (Unclosed array)"]),
         ("b.toml", '[[variant]]\ncommand = ["echo", "{a}"]\n[jobs]\ngrid.a = 1..3', ["4 error: this is not valid"]),
         (

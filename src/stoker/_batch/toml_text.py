@@ -15,6 +15,7 @@ from stoker._input.problems import Problems, refusal
 
 DEEPEST = 32
 _MOST_REREAD = 2 << 20  # characters, in looking for more syntax errors
+_AT_THE_END = " at the end of the file"
 
 # One that is never closed matches too, so that nothing is scanned twice.
 _ONE_LINE_STRING = r""""(?:\\.|[^"\\\n]++)*+"?|'[^'\n]*+'?"""
@@ -69,7 +70,7 @@ def read_values(path: Path, text: str, problems: Problems) -> dict[str, Any]:
         line = typed[number - 1]
         words = f"this is not valid TOML ({cause}): `{line.strip()[:80]}`. {_mend(path, line[:1000], cause)}"
         closed = len(re.findall(r"[\[{]", line)) == len(re.findall(r"[\]}]", line))
-        stands_alone = "=" in lines[number - 1] and closed and "end of" not in cause
+        stands_alone = "=" in lines[number - 1] and closed and not cause.endswith(_AT_THE_END)
         if not stands_alone or tries * len(text) > _MOST_REREAD or problems.full or path.suffix.lower() != ".toml":
             break
         problems.error(path, number, words)
@@ -99,7 +100,7 @@ def _place(message: str, lines: list[str]) -> tuple[int, str]:
     number = int(match[2] or len(lines) + 1)
     if not match[2] or (match[1] == "Unclosed array" and not lines[number - 1][: int(match[3]) - 1].strip()):
         number = next((n for n in range(number - 1, 0, -1) if lines[n - 1].strip()[:1] not in ("", "#")), 1)
-    return number, match[1][:100] + ("" if match[2] else " at the end of the file")
+    return number, match[1][:100] + ("" if match[2] else _AT_THE_END)
 
 
 def _mend(path: Path, line: str, cause: str) -> str:
