@@ -5,9 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from stoker._abi.markup import parse
-from stoker._settings import options_markup, read_cc_config, read_prefs, support, with_own_options
+from stoker._settings import options_markup, read_cc_config, read_prefs, with_own_options
 from stoker._settings.records import CardHeat, CardName, Declared, Exclusion, Options, Proxy, Reservation
 from tests.settings.markup import only_problem, tags
+from tests.settings.test_manual import OWN
 
 URL = "https://a.example/"
 FULL = tags(
@@ -125,12 +126,6 @@ def test_the_files_of_debians_package_give_no_noise():
     assert read_cc_config(folder / "cc_config.xml").problems == read_prefs(folder, "").problems == ()
 
 
-def test_no_name_is_in_two_rows_of_the_table():
-    rows = [support.ACTED_ON_OPTIONS, support.OWN_OPTIONS, support.ALWAYS_SO_OPTIONS, support.NOT_ACTED_ON_OPTIONS]
-    names = [name for row in rows for name in row]
-    assert len(names) == len(set(names))
-
-
 @pytest.mark.parametrize(
     ("given", "said"),
     [
@@ -178,7 +173,7 @@ def test_markup_has_plain_integers_where_the_manager_needs_them(options):
 
 def test_our_own_options_outlast_a_tool_that_drops_them(options):
     old = options(FULL).value
-    own = "|".join(("uuid", "device_name", "non_gpu", *support.OWN_OPTIONS))
+    own = "|".join(("uuid", "device_name", "non_gpu", *OWN))
     stripped = re.sub(rf"(?s)<({own})>.*?</\1>", "", options_markup(old)).replace("<ncpus>6", "<ncpus>2")
     assert with_own_options(reread(stripped), old) == replace(old, ncpus=2)
 

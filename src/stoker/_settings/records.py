@@ -131,7 +131,10 @@ class Day(Struct, frozen=True, kw_only=True):
 
 
 class Prefs(Struct, kw_only=True):
-    """global_prefs.xml for this host's venue, with the override on top. A limit of 0 is no limit."""
+    """global_prefs.xml for this host's venue, with the override on top. A limit of 0 is no limit.
+
+    Some are only passed on: those for Android, for dial-up, which is the Manager's business, and for checking images.
+    """
 
     source_project: str = ""
     mod_time: float = 0.0

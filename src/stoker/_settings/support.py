@@ -1,9 +1,5 @@
 """What stoker makes of each of the stock client's options, log flags and preferences."""
 
-from msgspec.structs import fields
-
-from stoker._settings.records import Options, Prefs
-
 Value = str | float | bool
 
 # They ask for what stoker does in any case, or concern what the stock client lacks on Linux too.
@@ -56,20 +52,6 @@ IGNORE_TAGS = {
     "ignore_ati_dev": "ATI",
     "ignore_intel_dev": "intel_gpu",
 }
-OWN_OPTIONS = (
-    "frozen_seconds",
-    "gpu_temperature",
-    "ignore_gpu",
-    "max_cpu_temperature",
-    "quit_grace_seconds",
-    "reserve_gpu",
-)
-ACTED_ON_OPTIONS = tuple(
-    sorted(
-        {*(each.encode_name for each in fields(Options)), *IGNORE_TAGS}
-        - {"ignored", "log_flags", "others", *OWN_OPTIONS}
-    )
-)
 
 ALWAYS_SO_LOG_FLAGS = ("file_xfer", "sched_ops", "task")
 _TOPICS = """android async_file benchmark checkpoint coproc cpu_sched dcf disk_usage file_xfer gui_rpc gui_rpc_msg
@@ -80,18 +62,6 @@ NOT_ACTED_ON_LOG_FLAGS = (
     *("unparsed_xml", *(f"{topic}_debug" for topic in _TOPICS.split())),
 )
 
-# For Android, for dial-up, which is the Manager's business, and for a check that stoker does not make.
-ALWAYS_SO_PREFS = (
-    "battery_charge_min_pct",
-    "battery_max_temperature",
-    "confirm_before_connecting",
-    "dont_verify_images",
-    "hangup_if_dialed",
-    "network_wifi_only",
-)
 # Each with the values that stock clients have had as its default, and with no limit.
 NOT_ACTED_ON_PREFS = {"max_cpus": (0,), "vm_max_used_pct": (0, 75, 100)}
 ABOUT_PREFS = ("source_project", "mod_time", "override_file_present")
-ACTED_ON_PREFS = tuple(
-    sorted({each.encode_name for each in fields(Prefs)} - {*ALWAYS_SO_PREFS, *NOT_ACTED_ON_PREFS, *ABOUT_PREFS})
-)
