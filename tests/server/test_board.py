@@ -192,7 +192,7 @@ def test_jobs_are_paged_filtered_cancelled_and_retried(watch, site):
     assert page(state="waiting")[0] == [2] and project.order("retry", "study") == 119
 
 
-def test_hosts_say_why_they_have_no_work(watch, site):
+def test_hosts_say_why_they_have_no_work(watch, site, stoker):
     project = watch(site)
     publish(site, name="plain")
     publish(site, 3, classes=[NEEDS_A_BIG_CARD])
@@ -208,6 +208,9 @@ def test_hosts_say_why_they_have_no_work(watch, site):
     assert data["fleet"] == {"cores": 7, "cards": 2, "models": [["RTX 3060", 2]]}
     assert "needs 40" in " ".join(small["why"]) and "--vram" in small["advice"]
     assert "not asked" in sated["why"][0] and "not called for" in gone["why"][0] and "block 5" in barred["advice"]
+    where = "--dir", site.layout.root
+    assert "is blocked.\n  `stoker account block 5 --undo --dir" in stoker("why", "host", "Barred", *where)
+    assert stoker.json("why", "host", 2, *where)["advice"] == small["advice"]
     assert [each["job_name"] for each in project.page("host", id=busy["id"])["story"]["held"]] == ["n=1"]
     for query, name in [({"state": "working"}, "busy"), ({"state": "silent"}, "gone"), ({"search": "rtx"}, "small")]:
         assert [row["name"] for row in project.page("hosts", **query)["page"]["rows"]] == [name]

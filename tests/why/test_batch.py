@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from tests.support.command import until
 from tests.support.driver import card
+from tests.support.hosts import Running, publish
 from tests.why.scenes import answer, inside, reasons, replayed
 
 STEERING = "a\x1b[2J\x1b]0;x\x07\x9bb"
@@ -61,3 +62,19 @@ def test_owner_and_volunteer_both_learn_why_a_host_gets_no_work(stoker, voluntee
     answer(stoker, refusal, "card", 0, "--dir", volunteer.dir)
     assert "change min_capability" in answer(stoker, refusal, "host", 1)
     assert "change min_capability" in answer(stoker, refusal, "n=1")
+
+
+def test_a_batch_and_a_host_can_be_asked_about_by_name(stoker, sqlite_site):
+    with Running(sqlite_site) as server:
+        for name in ("older", "n=2", "newer"):
+            publish(sqlite_site, 2, name=name)
+        for name in ("twin", "twin", "only"):
+            server.host(name=name).call()
+
+    def why(*words):
+        return inside(stoker, "why", *words, "--dir", "project").output
+
+    assert why("older").startswith("Batch older: 0 of 2") and "other batches (--batch NAME): n=2 and older" in why()
+    assert why("n=2").startswith("Job 2, n=2")
+    assert why("host", "only").startswith("Host 3, only") and "only when it asks" in why("host", 3)
+    assert "Hosts 2 and 1 have that name" in stoker("why", "host", "twin", "--dir", "project", status=2)

@@ -31,18 +31,24 @@ def say_server(status: Status) -> None:
 
 
 def say_host(host: HostView, folder: Path) -> None:
+    from stoker._wording import serving
+
     say(
         text.one_line(f"Host {host.id}, {host.name}, of account {host.account}, {host.account_name}: {_machine(host)}.")
     )
     say(text.one_line(f"It called {_ago(host)} from {host.address}, as {host.platform}."))
     say(f"It holds {text.count(host.tasks, 'task')}, and has {host.credit:,.0f} credit.")
-    say("When it last asked for work, it was told:" if host.refusals else "It was not refused when it last asked.")
-    for refusal in host.refusals:
-        say(f"  {text.one_line(refusal)}")
-    if host.advice:
-        Answers(folder).say("What can be done:", host.advice)
-    elif not (host.refusals or host.tasks):
-        say("A host gets work only when it asks. On that machine, `stoker why` or the event log says why it does not.")
+    answers = Answers(folder)
+    if host.blocked:
+        answers.say(serving.BLOCKED, host.advice)
+    elif host.refusals:
+        say("When it last asked for work, it was told:")
+        for refusal in host.refusals:
+            say(f"  {text.one_line(refusal)}")
+        if host.advice:
+            answers.say("What can be done:", host.advice)
+    else:
+        say("It was not refused when it last asked." + ("" if host.tasks else f" {serving.NOT_ASKING}"))
 
 
 def _machine(host: HostView) -> str:
@@ -58,4 +64,4 @@ def _ago(host: HostView) -> str:
 
 
 def _refusal(host: HostView) -> str:
-    return host.refusals[0] if host.refusals else ""
+    return "blocked" if host.blocked else host.refusals[0] if host.refusals else ""

@@ -1,9 +1,6 @@
 """What `status`, `why` and `logs` print about a client."""
 
-import re
-import shlex
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,11 +10,8 @@ from stoker._cli import idle, rows
 from stoker._cli.common import say, say_json
 from stoker._client import inquiry
 from stoker._client.views import ClientStatus, ProjectView
-from stoker._station.views import CardView
+from stoker._station.addressing import addressed
 from stoker._wording import text
-from stoker._wording.advice import sentences
-
-_BLANK = re.compile(r"(?<= )(TASK\b|URL\b(?! KEY))")
 
 
 def say_status(folder: Path, as_json: bool) -> None:
@@ -59,10 +53,6 @@ def say_why(folder: Path, name: str, as_json: bool) -> None:
         _say_all(status, rows.Answers(folder), cards_too=not named)
 
 
-def with_urls(card: CardView, folder: Path) -> CardView:
-    return _addressed_card(card, inquiry.status(folder).projects)
-
-
 def _loosely(name: str) -> str:
     return name.casefold().rpartition("://")[2].removesuffix("/")
 
@@ -75,37 +65,19 @@ def _say_task(folder: Path, name: str, status: ClientStatus, as_json: bool) -> N
         return
     words = f"Task {task.job} of {task.project}, due {_date(task.deadline)}. {text.sentence(task.why.text)}"
     projects = [project for project in status.projects if project.name == task.project]
-    rows.Answers(folder).say(words, _addressed(task.why.advice, projects, task.job))
+    rows.Answers(folder).say(words, addressed(task.why, projects, task.job).advice)
 
 
 def _say_all(status: ClientStatus, answers: rows.Answers, *, cards_too: bool) -> None:
     _say_heading(status)
     if cards_too:
-        answers.cards([_addressed_card(card, status.projects) for card in status.devices])
+        answers.cards([replace(card, why=addressed(card.why, status.projects)) for card in status.devices])
     for task in status.waiting:
-        answers.say(text.waits(task.job, task.why.text), _addressed(task.why.advice, status.projects, task.job))
+        answers.say(text.waits(task.job, task.why.text), addressed(task.why, status.projects, task.job).advice)
     for project in status.projects:
         _say_fetch(project, answers)
     if status.problems:
         answers.note(f"{text.count(len(status.problems), 'notice')} may bear on this: `stoker status` lists them.")
-
-
-def _addressed_card(card: CardView, projects: Sequence[ProjectView]) -> CardView:
-    return replace(card, why=replace(card.why, advice=_addressed(card.why.advice, projects)))
-
-
-def _addressed(advice: str, projects: Sequence[ProjectView], task: str = "TASK") -> str:
-    """A command that needs a URL gets that of each project which has the same advice, or of the only one."""
-    addressed = []
-    for sentence in sentences(advice):
-        meant = [each for each in projects if any(sentence in why.advice for why in each.fetch.values())]
-        urls = [each.url for each in meant or (projects if len(projects) == 1 else ())] or ["URL"]
-        addressed += [_filled(sentence, url, task) for url in urls]
-    return " ".join(addressed)
-
-
-def _filled(sentence: str, url: str, task: str) -> str:
-    return _BLANK.sub(lambda blank: shlex.quote(url if blank[0] == "URL" else task), sentence)
 
 
 def _say_heading(status: ClientStatus) -> None:
@@ -114,8 +86,9 @@ def _say_heading(status: ClientStatus) -> None:
 
 
 def _say_fetch(project: ProjectView, answers: rows.Answers) -> None:
-    for words, advice in rows.fetch_sentences(project.name, project.fetch):
-        answers.say(words, _addressed(advice, [project]))
+    fetch = {resource: addressed(why, [project]) for resource, why in project.fetch.items()}
+    for words, advice in rows.fetch_sentences(project.name, fetch):
+        answers.say(words, advice)
 
 
 def _tally(project: ProjectView) -> str:

@@ -15,6 +15,7 @@ from stoker._model.errors import InputError
 from stoker._station.views import Why
 from stoker._store import Job, Project, get_setting
 from stoker._system.files import is_locked
+from stoker._wording.text import listing
 
 if TYPE_CHECKING:
     from stoker._store import served
@@ -47,11 +48,15 @@ def hosts(project: Project) -> tuple[HostView, ...]:
     return tuple(_view(project, each) for each in served.hosts(project.db, time.time(), _MOST_HOSTS))
 
 
-def host(project: Project, number: int) -> HostView:
+def host(project: Project, text: str) -> HostView:
+    """By its number or its name."""
     from stoker._store import served
 
-    if not (found := served.hosts(project.db, time.time(), only=number)):
-        raise InputError(f"There is no host {number}. `stoker status` lists those that have called.")
+    only = int(text) if text.isdecimal() and len(text) < 19 else text
+    if not (found := served.hosts(project.db, time.time(), _MOST_HOSTS, only=only)):
+        raise InputError(f"There is no host {text}. `stoker status` lists those that have called.")
+    if len(found) > 1:
+        raise InputError(f"Hosts {listing([str(each.id) for each in found])} have that name. Give a number.")
     return _view(project, found[0])
 
 
@@ -85,5 +90,5 @@ def _view(project: Project, row: served.Host) -> HostView:
         cores=facts.cores,
         cards=tuple(HostCards(gpu.model or gpu.kind, gpu.count, gpu.vram_bytes) for gpu in facts.gpus),
         refusals=refusals,
-        advice=serving.advise_host(refusals),
+        advice=serving.advise_blocked(row.account) if row.blocked else serving.advise_host(refusals),
     )

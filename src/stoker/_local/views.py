@@ -35,6 +35,7 @@ class HostView(Struct, frozen=True, kw_only=True):
     tasks: int  # that it has yet to report
     credit: float
     recent_credit: float  # a day
+    blocked: bool = False  # its account is
     refusals: tuple[str, ...]  # when it last asked for work
     advice: str = ""
 

@@ -69,6 +69,10 @@ _ROWS = (
     (r"`stoker server` is running", "Start it with `stoker server`."),
     (r"is not served until it is submitted again", "Run `stoker submit`."),
 )
+BLOCKED = "Its account is blocked."
+NOT_ASKING = (
+    "A host gets work only when it asks. On that machine, `stoker why` or BOINC's event log says why it does not."
+)
 _HOOK = "That is the answer of the plan class's hook. `stoker plan match` tries a change out."
 _MOST = 3
 
@@ -77,6 +81,10 @@ def advise_host(refusals: Iterable[str]) -> str:
     """Words that are not ours are a plug-in's."""
     found = (next((advice for pattern, advice in _ROWS if re.search(pattern, words)), _HOOK) for words in refusals)
     return _joined(found)
+
+
+def advise_blocked(account: int) -> str:
+    return f"`stoker account block {account} --undo` lets it in again."
 
 
 def advise_job(sentences: Iterable[str]) -> str:

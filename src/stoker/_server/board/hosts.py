@@ -12,7 +12,7 @@ from stoker._server.board import paging
 from stoker._server.desk.records import NotFoundError
 from stoker._store import Database
 from stoker._store.database import Row
-from stoker._wording.serving import advise_host
+from stoker._wording import serving
 from stoker._wording.text import duration
 
 _LATELY_S = 4 * 3600.0  # the longest that a host is told to wait before it calls again
@@ -129,12 +129,12 @@ def _host(now: float, row: Row) -> Host:
     state = "silent" if called_at < now - _LATELY_S else "working" if tasks else "idle"
     why, advice = [words for _, words in msgspec.json.decode(refusals)], ""
     if blocked:
-        why, advice = ["Its account is blocked."], f"`stoker account block {row[11]} --undo` lets it in again."
+        why, advice = [serving.BLOCKED], serving.advise_blocked(row[11])
     elif state == "silent":
-        why = [f"It has not called for more than {duration(_LATELY_S)}."]
+        why, advice = [f"It has not called for more than {duration(_LATELY_S)}."], serving.NOT_ASKING
     elif why:
-        advice = advise_host(why)
+        advice = serving.advise_host(why)
     elif state == "idle":
-        why, advice = ["It has not asked for work lately."], "There, `stoker why` or BOINC's event log says why."
+        why, advice = ["It has not asked for work lately."], serving.NOT_ASKING
     fields: Row = (*row[:8], state, why, advice, msgspec.json.decode(facts, type=HostFacts))
     return Host(*fields)

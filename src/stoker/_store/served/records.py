@@ -37,6 +37,7 @@ class Host(Struct, frozen=True):
     called_at: float
     tasks: int  # that it has yet to report
     credit: float
+    blocked: bool  # its account is
     recent_credit: float  # a day
 
 

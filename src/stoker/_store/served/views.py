@@ -34,17 +34,17 @@ def task_stderr(db: Database, task: int) -> str | None:
     return None if row is None else str(row[0])
 
 
-def hosts(db: Database, now: float, limit: int = 1000, *, only: int | None = None) -> list[Host]:
-    """The one that called last comes first."""
+def hosts(db: Database, now: float, limit: int = 1000, *, only: int | str | None = None) -> list[Host]:
+    """The one that called last comes first. `only` is an id or a name."""
+    where = {int: "WHERE host.id = ?", str: "WHERE lower(host.name) = lower(?)"}.get(type(only), "")
 
     def decayed(row: Row) -> Row:
-        return *row[2:], recent_credit(row[0], now - row[1])
+        return *row[2:-1], bool(row[-1]), recent_credit(row[0], now - row[1])
 
     rows = db.execute(
         "SELECT recent_credit, credit_at, host.id, host.name, account, account.name, address, host.created_at,"
-        " called_at, (SELECT count(*) FROM attempt WHERE host = host.id AND due_at IS NOT NULL), credit"
-        f" FROM host JOIN account ON account.id = account {'' if only is None else 'WHERE host.id = ?'}"
-        " ORDER BY called_at DESC LIMIT ?",
+        " called_at, (SELECT count(*) FROM attempt WHERE host = host.id AND due_at IS NOT NULL), credit, blocked"
+        f" FROM host JOIN account ON account.id = account {where} ORDER BY called_at DESC LIMIT ?",
         (limit,) if only is None else (only, limit),
     )
     return [Host(*row) for row in map(decayed, rows)]
