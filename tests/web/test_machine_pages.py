@@ -54,6 +54,10 @@ def test_a_batch_shows_its_cards_and_obeys_the_buttons(stoker, driver, browser):
     expect(small.locator(".advice")).to_contain_text("--vram")
     assert "token" not in page.url and "<script>" in page.title() and has_only_our_markup(page)
 
+    press(page, "Pause the batch")
+    expect(busy.locator(".badge")).to_have_text("suspended")
+    expect(page.get_by_role("main")).to_contain_text("0 of 3 cards busy")
+    press(page, "Resume the batch")
     press(page, "Drain card 0")
     expect(busy).to_contain_text("draining")
     press(page, "Resume card 0")
@@ -194,9 +198,9 @@ def test_a_client_shows_its_projects_and_deadlines_and_obeys_the_buttons(volunte
 
     visit(page, "Projects")
     panel = page.get_by_role("region", name="beta")
-    expect(panel).to_contain_text(re.compile(r"Wanted75%Received[\d.]+%"))
+    expect(panel).to_contain_text(re.compile(r"Wanted75%Received[<\d.]+%"))
     press(page, "Drain beta")
-    expect(panel.locator(".fetch")).to_contain_text(re.compile("new (tasks|work)"))
+    expect(panel.get_by_text(f"boinccmd --project {beta.url} allowmorework")).to_have_count(1)
     calls = len(beta.requests)
     press(page, "Call now beta")
     eventually(lambda: len(beta.requests) > calls, "the call")

@@ -9,10 +9,12 @@ from typing import Annotated, TypeVar
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from msgspec.structs import replace
 
 from stoker._model import events
 from stoker._model.errors import InputError, StateError
 from stoker._station import cards, sights
+from stoker._station.addressing import addressed
 from stoker._station.orders import PAUSE_KEEPS_S
 from stoker._store import Layout
 from stoker._web import machine_metrics, metrics
@@ -49,7 +51,9 @@ class MachinePages:
     def application(self, guard: Guard) -> web.Application:
         source = self._source
         calls = {
-            "overview": self._answering(_Window, lambda _: {"now": time.time(), "overview": source.overview()}),
+            "overview": self._answering(
+                _Window, lambda _: {"now": time.time(), "overview": _addressed(source.overview())}
+            ),
             "jobs": self._answering(sights.Filter, source.jobs),
             "job": self._answering(_Which, lambda which: source.job(which.id, which.attempt)),
             "timeline": self._answering(_Window, lambda wanted: source.timeline(wanted.window)),
@@ -94,6 +98,19 @@ class MachinePages:
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+def _addressed(overview: sights.Overview) -> sights.Overview:
+    projects = overview.projects
+    return replace(
+        overview,
+        cards=tuple(replace(card, why=addressed(card.why, projects)) for card in overview.cards),
+        waiting=tuple(replace(each, why=addressed(each.why, projects, each.job)) for each in overview.waiting),
+        projects=tuple(
+            replace(each, fetch={resource: addressed(why, [each]) for resource, why in each.fetch.items()})
+            for each in projects
+        ),
+    )
 
 
 def _log_page(lines: list[sights.Line], wanted: sights.Filter) -> dict[str, object]:

@@ -11,7 +11,7 @@ export class Refused extends Error {
   }
 }
 
-export function recall(key) {
+function recall(key) {
   try {
     return localStorage.getItem(key);
   } catch {
@@ -61,10 +61,4 @@ export async function get(path, params = {}) {
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   return (await call(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
-}
-
-export async function download(path, name) {
-  const href = URL.createObjectURL(await (await call(path, {})).blob());
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
 }

@@ -6,7 +6,7 @@
 // `heading(data)` gives the words beside the logo, `tokenHelp` those of the token form, and `lostHelp` those for when
 // stoker does not answer. A page is refreshed `every` so many seconds while the tab is seen.
 
-import { Refused, hasToken, query, recall, remember, setToken, takeTokenFromAddress } from "./api.js";
+import { Refused, hasToken, query, remember, setToken, takeTokenFromAddress } from "./api.js";
 import { h, patch, withCode } from "./dom.js";
 import { clock } from "./format.js";
 
@@ -125,7 +125,7 @@ function header(current) {
     const here = page.path === (current.under ?? current.path);
     return h("a", { key: page.path, href: link(page.path), "aria-current": here && "page" }, page.label);
   };
-  const theme = document.documentElement.dataset.theme ?? recall("stoker.theme") ?? "auto";
+  const theme = document.documentElement.dataset.theme ?? "auto";
   const nextTheme = () => {
     document.documentElement.dataset.theme = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length];
     remember("stoker.theme", document.documentElement.dataset.theme);

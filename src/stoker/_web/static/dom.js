@@ -13,7 +13,11 @@ export function h(selector, ...rest) {
 }
 
 // Commands come between backticks.
-export const withCode = (words) => words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+export const withCode = (words) => words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part));
+
+// A line must not break after the dashes of a flag.
+const code = (command) =>
+  h("code", command.split(/(?<=^| )(--?[\w-]+)/).map((part, index) => (index % 2 ? h("span.whole", part) : part)));
 
 export function patch(parent, ...views) {
   const focused = document.activeElement;
@@ -73,7 +77,7 @@ function set(node, name, value, before) {
   if (name.startsWith("on")) node[name] = value ?? null;
   else if (name === "style") {
     for (const rule of Object.keys({ ...before, ...value })) node.style.setProperty(rule, value?.[rule] ?? "");
-  } else if (name === "value" && node.matches("input, select")) {
+  } else if (name === "value" && node.matches("input")) {
     if (document.activeElement !== node) node.value = value ?? "";
   } else if (value == null || value === false) node.removeAttribute(name);
   else node.setAttribute(name, value === true ? "" : value);

@@ -7,7 +7,11 @@ const known =
 
 export const number = known((value, digits = 0) => value.toLocaleString("en-US", { maximumFractionDigits: digits }));
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const percent = known((fraction) => `${number(100 * fraction, fraction > 0.99 || fraction < 0.01 ? 1 : 0)}%`);
+export const percent = known((fraction) => {
+  if (fraction > 0 && fraction < 0.001) return "<0.1%";
+  if (fraction < 1 && fraction > 0.999) return ">99.9%";
+  return `${number(100 * fraction, fraction > 0.99 || fraction < 0.01 ? 1 : 0)}%`;
+});
 export const capital = (words) => words.charAt(0).toUpperCase() + words.slice(1);
 export const sentence = (clause) => capital(clause ?? "").replace(/([^.])$/, "$1.");
 export const spelt = (state) => state.replace("_", " ");

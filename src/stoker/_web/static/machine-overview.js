@@ -63,18 +63,19 @@ function clientFigures(overview) {
   const total = (field) => overview.projects.reduce((sum, project) => sum + project[field], 0);
   return stats(
     ["Running", number(running), cardsBusy(overview)],
-    ["Waiting", number(waiting), `from ${count(overview.projects.length, "project")}`],
+    ["Waiting", number(waiting), `from ${count(overview.projects.filter((each) => each.tasks.waiting).length, "project")}`],
     ["Deadlines at risk", number(overview.at_risk), risk, risk && "warn"],
     ["In transfer", number(downloading + uploading), `${number(to_report)} to report`],
     ["Done", number(total("done")), `${number(total("failed"))} failed`],
   );
 }
 
-function cardsBusy({ cards }) {
-  return (
-    cards.length > 0 && `${cards.filter((card) => card.jobs.length).length} of ${count(cards.length, "card")} busy`
-  );
+function cardsBusy({ cards, running }) {
+  const busy = new Set(running.flatMap((job) => (job.suspended ? [] : (job.cards ?? []))));
+  return cards.length > 0 && `${busy.size} of ${count(cards.length, "card")} busy`;
 }
+
+const standStill = (tasks) => tasks.length > 0 && tasks.every((job) => job.suspended);
 
 function cardTile(card, overview) {
   const subject = `card ${card.number}`;
@@ -82,12 +83,13 @@ function cardTile(card, overview) {
   const used = card.memory_bytes && card.free_bytes != null ? card.memory_bytes - card.free_bytes : null;
   const memory = used == null ? size(card.memory_bytes) : `${size(used)} of ${size(card.memory_bytes)}`;
   const stopped = ["paused", "draining", "drained"].includes(card.state);
+  const state = card.state === "busy" && standStill(tasks) ? "suspended" : card.state;
   const usage = overview.usage[card.id];
   const seen = usage && Object.values(usage.idle_s).reduce((sum, seconds) => sum + seconds, usage.busy_s);
   return h(
     "section.panel.card",
     { key: card.id, "aria-label": `Card ${card.number}` },
-    h("header", h("h2", { title: card.id }, h("span.muted", card.number), card.model), stateBadge(card.state)),
+    h("header", h("h2", { title: card.id }, h("span.muted", card.number), card.model), stateBadge(state)),
     h(
       "div.gauge",
       h("span", { title: "Memory in use" }, memory),
@@ -115,7 +117,7 @@ function cpuTile(overview) {
   const words = `${number(all, 2)} of ${count(overview.cores, "core")} reserved`;
   const without =
     all > 0 ? `The cores feed the cards. No ${noun(overview)} runs on them alone.` : `No ${noun(overview)} is running.`;
-  const state = all > 0 ? "busy" : "idle";
+  const state = standStill(overview.running) ? "suspended" : all > 0 ? "busy" : "idle";
   return h(
     "section.panel.card",
     { key: "cpu", "aria-label": "CPU", class: !overview.cards.length && "alone" },

@@ -58,9 +58,10 @@ function tasks({ name, tasks, done, failed }) {
 }
 
 function fetching({ fetch }) {
-  const rows = Object.entries(fetch).map(([resource, why]) => [
-    h("dt", `${RESOURCES[resource] ?? resource} work`),
-    h("dd", explained(why)),
+  const alike = Map.groupBy(Object.keys(fetch), (resource) => fetch[resource].text);
+  const rows = [...alike.values()].map((resources) => [
+    h("dt", `${resources.map((each) => RESOURCES[each] ?? each).join(", ")} work`),
+    h("dd", explained(fetch[resources[0]])),
   ]);
   return rows.length ? h("dl.fetch", rows) : h("p.muted", "Fetching from it has not been considered yet.");
 }

@@ -84,7 +84,7 @@ function track(lane, at, chosen) {
     const style = idle ? place : { ...place, top: `${(100 * (bar.row ?? 0)) / rows}%`, height: `${100 / rows}%` };
     const classes = [bar.outcome, idle && idleTone(bar), bar === chosen && "picked"].filter(Boolean).join(" ");
     const words =
-      width * Math.min(innerWidth, 1400) > 100 * LEAST_LABEL_PX && (idle || rows <= 4) && h("span", title(bar));
+      width * Math.min(innerWidth, 1400) > 100 * LEAST_LABEL_PX && (idle || rows <= 4) && h("span", idle ? title(bar) : h("bdi", title(bar)));
     return h("div.bar", { class: classes, style, title: describe(bar, true), onclick: () => pick(bar) }, words);
   };
   const label = `${lane.name}: the arrow keys step through what ran`;

@@ -2,18 +2,18 @@
 
 import { link } from "./app.js";
 import { h, withCode } from "./dom.js";
-import { count, number } from "./format.js";
+import { count, number, percent } from "./format.js";
 import { sum, throughputPanel } from "./project-chart.js";
 import { causesPanel } from "./project-failures.js";
 import { jobsPanel } from "./project-jobs.js";
 import { download, explanation, order, reasons } from "./project-parts.js";
 import { pager, panel, stats, table, title } from "./widgets.js";
-import { batchBadge, batchFigures, ended, progress, timeLeft, to, unfinished, when } from "./work.js";
+import { batchBadge, batchFigures, progress, timeLeft, to, unfinished, when } from "./work.js";
 
 const NO_BATCH = withCode("There is no batch yet. `stoker submit BATCH.toml` adds one.");
 const failed = (jobs) => h("span", { class: jobs ? "bad" : "muted" }, number(jobs));
 const left = (batch, now) => batch.ends_at && batch.ends_at - now;
-const gauge = ({ jobs }) => h("div.progress", progress(jobs), h("span", ended(jobs)));
+const gauge = ({ jobs }) => h("div.progress", progress(jobs), h("span", percent((jobs.done + jobs.failed) / jobs.total || 0)));
 
 export function overviewPage({ batches, paging, waiting, running, throughput, census, fleet, now }, { span }) {
   const [good, bad] = [sum(throughput, 0), sum(throughput, 1)];
@@ -41,7 +41,7 @@ export function overviewPage({ batches, paging, waiting, running, throughput, ce
 export function batchPage({ batch, throughput, failures, page, now }, params) {
   const { jobs } = batch;
   const about = batch.version && `version ${batch.version}, priority ${batch.priority}`;
-  const pace = batch.jobs_per_s && `${number(3600 * batch.jobs_per_s, batch.jobs_per_s < 0.003 ? 1 : 0)} end in an hour`;
+  const pace = batch.jobs_per_s && `${number(3600 * batch.jobs_per_s, batch.jobs_per_s < 0.003 ? 1 : 0)} jobs an hour`;
   const marks = [batchBadge(jobs), h("span.muted", about)];
   return [
     title([h("a", { href: link("") }, "Batches")], batch.name, marks, orders(batch)),

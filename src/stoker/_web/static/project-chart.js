@@ -30,7 +30,7 @@ export function throughputPanel(throughput, span) {
       h("div.times", { "aria-hidden": "true" }, h("span", tick(0)), h("span", tick(0.5)), h("span", "now")),
       h(
         "p.legend",
-        h("span", `Results in each ${duration(step_s)}`),
+        h("span", `A bar is ${duration(step_s)} of results`),
         h("span", h("i.good"), `${number(good)} succeeded`),
         h("span", h("i.bad"), `${number(bad)} failed`),
       ),

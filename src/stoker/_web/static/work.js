@@ -13,7 +13,7 @@ const TONES = {
 };
 
 const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state));
-export const stateBadge = (state) => badge(spelt(state), tone(state));
+export const stateBadge = (state) => badge(state === "out" ? "sent" : spelt(state), tone(state));
 export const to = (page, id, name) => h("a.name", { href: link(page, { id }) }, name);
 export const when = (time, now) => h("span", { title: date(time) }, relative(time, now));
 
@@ -38,7 +38,6 @@ export function output(stream, text) {
 // These take a batch's counts of jobs.
 export const unfinished = (jobs) => jobs.waiting + jobs.running;
 const all = (jobs) => unfinished(jobs) + jobs.done + jobs.failed;
-export const ended = (jobs) => percent(Math.floor((1000 * (jobs.done + jobs.failed)) / all(jobs) || 0) / 1000);
 export const timeLeft = (seconds) => duration(seconds == null ? null : Math.max(1, roughly(seconds)));
 
 export function batchBadge(jobs) {
@@ -61,7 +60,7 @@ export function batchFigures(jobs, { now, left_s, running, failures }) {
     stats(
       ["Done", number(jobs.done), `of ${count(all(jobs), "job")}`],
       ["Running", number(jobs.running), running],
-      ["Waiting", number(jobs.waiting), `${ended(jobs)} have ended`],
+      ["Waiting", number(jobs.waiting), `${percent(jobs.waiting / all(jobs) || 0)} of all`],
       ["Failed", number(jobs.failed), jobs.failed > 0 && h("a", { href: failures }, "See why"), jobs.failed > 0 && "bad"],
       ["Time left", timeLeft(left_s), ends],
     ),
