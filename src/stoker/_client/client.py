@@ -55,7 +55,7 @@ class Client:
         )
         self.narrator = Narrator(context, self.station, self.results.roll)
         self.leaving = False
-        self.steps = 0
+        self._stepped = False  # the core has heard of the projects
         self._feeds = Feeds(context, self.web)
         self._errands_due = asyncio.Event()
         self._leave_at: float | None = None
@@ -98,7 +98,7 @@ class Client:
         await asyncio.gather(self.results.files.transfers.close(), self.station.aclose())
         await self.web.close()
         self.watcher.conditions.close()
-        if self.steps:
+        if self._stepped:
             for project in self.context.state.projects.values():
                 project.save(self.standing(project))
 
@@ -153,7 +153,7 @@ class Client:
                 self.results.restate(project, replace(standing, not_before=not_before))
 
     def reset(self, project: Project) -> None:
-        project.save(self.standing(project) if self.steps else project.standing)
+        project.save(self.standing(project) if self._stepped else project.standing)
         self._discard(project)
         attachment.reset(self.context, project)
         self.results.introduce(project)
@@ -178,7 +178,7 @@ class Client:
         self.results.discard(project)
 
     def _step(self) -> float | None:
-        self.steps += 1
+        self._stepped = True
         step = self.station.handle(events := self.inbox.take())
         for change in step.changes:
             self._record(change)

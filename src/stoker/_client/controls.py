@@ -1,6 +1,6 @@
 """What the user's tools can see of a running client beyond its records, and what they can tell it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -89,7 +89,7 @@ class Controls(Protocol):
     async def settled(self) -> None:
         """Returns when the scheduler has acted on all orders so far, and they are stored."""
 
-    def view(self, project: Project, result: Result) -> TaskView: ...
+    def views(self, project: Project, results: Iterable[Result]) -> Iterator[TaskView]: ...
 
     def standing(self, project: Project) -> tuple[Standing, float]:
         """As of now, with its scheduling priority."""

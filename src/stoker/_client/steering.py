@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from stoker._client.client import Client
 from stoker._client.controls import Activities, ModeView, OldResult, ProjectOrder, ResultOrder, TaskView
@@ -40,8 +40,6 @@ class Steering:
         self._context = client.context
         self._results = client.results
         self._core = client.station.host
-        self._lanes: dict[object, TaskView] = {}  # the last view of a task in each
-        self._viewed_at = 0
 
     @property
     def activity(self) -> e.Activity:
@@ -59,19 +57,20 @@ class Steering:
                 return
             await asyncio.sleep(0.01)
 
-    def view(self, project: Project, result: Result) -> TaskView:
-        """Thousands of tasks wait in a few lanes, each of which is explained once for each step."""
-        task, core = self._results.roll.id(project, result), self._core
-        if (lane := core.lane(task)) is None or result.state > ResultState.READY:
-            return self._view(project, result, task)
-        if self._viewed_at != self._client.steps:
-            self._lanes, self._viewed_at = {}, self._client.steps
-        remaining_s, urgent = core.remaining_s(task), core.urgent(task)
-        if (view := self._lanes.get(lane)) is None:
-            view = self._lanes[lane] = self._view(project, result, task)
-        elif remaining_s != view.remaining_s or urgent != view.urgent:
-            view = self._lanes[lane] = view._replace(remaining_s=remaining_s, urgent=urgent)
-        return view
+    def views(self, project: Project, results: Iterable[Result]) -> Iterator[TaskView]:
+        """Thousands of tasks wait in a few lanes, each of which is explained once."""
+        core, task_id, last_to_run = self._core, self._results.roll.id, int(ResultState.READY)
+        lanes: dict[object, tuple[TaskView, float | None]] = {}  # the last view in each, and its job's size
+        for result in results:
+            lane, workunit = core.lane(task := task_id(project, result)), project.workunits.get(result.wu_name)
+            if lane is None or workunit is None or result.state > last_to_run or result.name in project.active:
+                yield self._view(project, result, task)
+                continue
+            view, size = lanes.get(lane) or (self._view(project, result, task), None)
+            if size != workunit.rsc_fpops_est or view.urgent != core.urgent(task):
+                view = view._replace(remaining_s=core.remaining_s(task), urgent=core.urgent(task))
+                lanes[lane] = view, workunit.rsc_fpops_est
+            yield view
 
     def _view(self, project: Project, result: Result, task: TaskId) -> TaskView:
         version = self._results.shaper.version(project, result)

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import secrets
 import time
+from collections.abc import Iterable, Iterator
 
-from stoker._abi.markup import Element, block, leaf, parse
+from stoker._abi.markup import Element, leaf, parse
 from stoker._client.rpc import http, operations
 from stoker._client.rpc.access import Access
-from stoker._client.rpc.session import Session
+from stoker._client.rpc.session import Body, Session
 from stoker._client.rpc.text import error
 
 REQUEST_BYTES = 100_000
@@ -42,19 +43,20 @@ class Connection:
         first = await reader.readexactly(1)
         try:
             if first.isupper():  # a method of HTTP; nothing that follows is ever read as a plain request
-                await self._send(await self._answer_post(reader, first))
+                await self._send([await self._answer_post(reader, first)])
                 return
             while not self._closing:
                 request, first = first + await reader.readuntil(_END), b""
-                await self._send((await self._answer(request[:-1])).encode() + _END)
+                await self._send(_framed(await self._answer(request[:-1])))
                 await asyncio.sleep(0)  # requests that were sent ahead must not hold up the loop
         except asyncio.LimitOverrunError:
-            await self._send(_reply(error(f"The request is longer than {REQUEST_BYTES:,} bytes")).encode() + _END)
+            await self._send(_framed(_reply(error(f"The request is longer than {REQUEST_BYTES:,} bytes"))))
 
-    async def _send(self, data: bytes) -> None:
-        self._writer.write(data)
+    async def _send(self, pieces: Iterable[bytes]) -> None:
         async with asyncio.timeout(_SEND_S):
-            await self._writer.drain()
+            for piece in pieces:
+                self._writer.write(piece)
+                await self._writer.drain()
 
     async def _answer_post(self, reader: asyncio.StreamReader, first: bytes) -> bytes:
         try:
@@ -62,9 +64,9 @@ class Connection:
         except http.Refused as refusal:
             return refusal.response
         self.logged_in |= await self._access.is_signed(self._address, post.headers, post.body)
-        return http.response(await self._answer(post.body))
+        return http.response("".join(await self._answer(post.body)))
 
-    async def _answer(self, data: bytes) -> str:
+    async def _answer(self, data: bytes) -> list[str]:
         self.heard_at = time.monotonic()
         await self._access.turn(self._address, self.logged_in)
         root = parse(data).find("boinc_gui_rpc_request")
@@ -75,7 +77,7 @@ class Connection:
             return _reply(error("The request names no operation"))
         return _reply(await self._perform(root.children[0]))
 
-    async def _perform(self, request: Element) -> str:
+    async def _perform(self, request: Element) -> Body:
         if request.tag == "auth1":
             self._nonce = secrets.token_hex(16)
             return leaf("nonce", self._nonce)
@@ -97,5 +99,14 @@ class Connection:
         return _UNAUTHORIZED
 
 
-def _reply(body: str) -> str:
-    return block("boinc_gui_rpc_reply", body)
+def _reply(body: Body) -> list[str]:
+    pieces = [body] if isinstance(body, str) else body
+    pieces[0] = f"<boinc_gui_rpc_reply>\n{pieces[0]}"
+    pieces[-1] += "</boinc_gui_rpc_reply>\n"
+    return pieces
+
+
+def _framed(reply: list[str]) -> Iterator[bytes]:
+    """A short reply goes in one write, since some tools read only once."""
+    yield from map(str.encode, reply[:-1])
+    yield reply[-1].encode() + _END

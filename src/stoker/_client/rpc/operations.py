@@ -6,7 +6,7 @@ from functools import partial
 from stoker._abi.markup import Element, MarkupError, leaves
 from stoker._client.controls import Activities, ProjectOrder, ResultOrder
 from stoker._client.rpc import joining, orders, reports, settings
-from stoker._client.rpc.session import Operation, Session
+from stoker._client.rpc.session import Body, Operation, Session
 from stoker._client.rpc.text import SUCCESS, error
 from stoker._model.errors import InputError
 from stoker._settings import prefs_markup
@@ -79,7 +79,7 @@ _ALL: dict[str, Operation] = {
 }
 
 
-async def perform(session: Session, request: Element) -> str:
+async def perform(session: Session, request: Element) -> Body:
     if (operation := _ALL.get(request.tag)) is None:
         return error(f"unrecognized op: {request.tag}")
     if not request.closed and request.tag not in OPEN:  # it would look empty, and an empty file is an order to delete

@@ -9,7 +9,7 @@ from stoker._abi.markup import Element, block, leaf, leaves, parse
 from stoker._client.controls import Activities
 from stoker._client.rpc import notices, tasks
 from stoker._client.rpc.session import Session, flag, number
-from stoker._client.rpc.text import bounded, passage
+from stoker._client.rpc.text import bounded, in_pieces, passage
 from stoker._client.state import Project
 from stoker._client.takeover import project_markup
 from stoker._client.talk import statistics
@@ -86,7 +86,7 @@ def _project_and_work(session: Session, project: Project) -> Iterator[str]:
     viewed = tasks.viewed(session, project)
     yield _project(session, project)
     yield tasks.work_markup(project, viewed)
-    yield tasks.results_markup(session, project, viewed)
+    yield from tasks.results_markup(session, project, viewed)
 
 
 def _project(session: Session, project: Project) -> str:
@@ -133,13 +133,13 @@ def _projects(session: Session) -> list[str]:
     return [_project(session, project) for project in session.context.state.projects.values()]
 
 
-def results(session: Session, request: Element) -> str:
-    return block("results", _results(session, flag(request, "active_only")))
+def results(session: Session, request: Element) -> list[str]:
+    return in_pieces("results", _results(session, flag(request, "active_only")))
 
 
 def _results(session: Session, active_only: bool) -> Iterator[str]:
     for project in session.context.state.projects.values():
-        yield tasks.results_markup(session, project, tasks.viewed(session, project, active_only))
+        yield from tasks.results_markup(session, project, tasks.viewed(session, project, active_only))
 
 
 def simple_gui_info(session: Session, _: Element) -> str:
@@ -150,7 +150,7 @@ def screensaver_tasks(session: Session, _: Element) -> str:
     parts = [leaf("suspend_reason", _reason(session.controls.activity.tasks))]
     for project in session.context.state.projects.values():
         running = [task for task in tasks.viewed(session, project, active_only=True) if tasks.is_running(task[1])]
-        parts.append(tasks.results_markup(session, project, running))
+        parts += tasks.results_markup(session, project, running)
     return block("get_screensaver_tasks", parts)
 
 

@@ -54,7 +54,8 @@ class Session:
             errand.cancel()
 
 
-Operation = Callable[[Session, Element], str | Awaitable[str]]  # gives the reply's body, or raises InputError
+Body = str | list[str]  # of a reply, whole or in pieces
+Operation = Callable[[Session, Element], Body | Awaitable[str]]  # may raise InputError
 
 
 def flag(request: Element, tag: str) -> bool:

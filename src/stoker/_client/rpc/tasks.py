@@ -6,14 +6,14 @@ Every waiting task has a `scheduler_wait_reason`. The Manager shows it only with
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from stoker._abi.markup import block, leaves
 from stoker._client.controls import TaskView
 from stoker._client.rpc.session import Session
-from stoker._client.rpc.text import FIELD_BYTES, bounded, fitted
+from stoker._client.rpc.text import FIELD_BYTES, bounded, fitted, is_plain
 from stoker._client.state import Project
 from stoker._model.work import Progress
 from stoker._wire import codec
@@ -51,28 +51,32 @@ def _wait_reason(text: str) -> str:
 
 
 def viewed(session: Session, project: Project, active_only: bool = False) -> Viewed:
-    names = project.active if active_only else project.results
-    view = session.controls.view
-    return [(result, view(project, result)) for name in names if (result := project.results.get(name))]
+    results = [*filter(None, map(project.results.get, project.active))] if active_only else project.results.values()
+    return list(zip(results, session.controls.views(project, results), strict=True))
 
 
 def is_running(view: TaskView) -> bool:
     return view.live is not None and not (view.live.suspended or view.live.quitting or view.live.aborting)
 
 
-def results_markup(session: Session, project: Project, tasks: Viewed) -> str:
+def results_markup(session: Session, project: Project, tasks: Viewed) -> Iterator[str]:
     offline = session.controls.activity.network is not None
     kinds = [device.kind for device in session.context.devices.values()]
-    parts, last, head, tail = [], None, "", ""
-    for result, view in tasks:
-        sort = None if result.name in project.active else (_ALL_BUT_NAMES_AND_TIMES(result), view.version, view[2:])
-        if sort is None or sort != last:  # a queue is long runs of tasks of one sort
-            last, (head, tail) = sort, _result(project, result, view, offline, kinds)
-        parts.append(
-            f"<result>\n<name>{fitted(result.name)}</name>\n<wu_name>{fitted(result.wu_name)}</wu_name>\n{head}"
+    name_of = str if is_plain("".join([each.name + each.wu_name for each, _ in tasks])) else fitted
+    last_fields, last_view, head, tail = None, TaskView(None), "", ""
+    for result, view in tasks:  # a queue is long runs of tasks of one sort
+        fields = None if result.name in project.active else _ALL_BUT_NAMES_AND_TIMES(result)
+        if not (fields and fields == last_fields and (view is last_view or _is_alike(view, last_view))):
+            head, tail = _result(project, result, view, offline, kinds)
+        last_fields, last_view = fields, view
+        yield (
+            f"<result>\n<name>{name_of(result.name)}</name>\n<wu_name>{name_of(result.wu_name)}</wu_name>\n{head}"
             f"{_times(result.report_deadline, result.received_time, view.remaining_s)}{tail}</result>\n"
         )
-    return "".join(parts)
+
+
+def _is_alike(one: TaskView, other: TaskView) -> bool:
+    return one.version == other.version and one[2:] == other[2:]
 
 
 def work_markup(project: Project, tasks: Viewed) -> str:
@@ -122,8 +126,8 @@ def _result(project: Project, result: Result, view: TaskView, offline: bool, kin
         version_num=result.version_num,
         plan_class=result.plan_class,
         project_url=project.url,
-        final_cpu_time=result.final_cpu_time,
-        final_elapsed_time=result.final_elapsed_time,
+        final_cpu_time=_short(result.final_cpu_time),
+        final_elapsed_time=_short(result.final_elapsed_time),
         exit_status=result.exit_status,
         state=result.state,
     )
@@ -134,9 +138,14 @@ def _result(project: Project, result: Result, view: TaskView, offline: bool, kin
 @functools.lru_cache(maxsize=1024)
 def _times(deadline: float, received: float, remaining_s: float) -> str:
     return (
-        f"<report_deadline>{deadline:f}</report_deadline>\n<received_time>{received:f}</received_time>\n"
-        f"<estimated_cpu_time_remaining>{remaining_s:f}</estimated_cpu_time_remaining>\n"
+        f"<report_deadline>{_short(deadline)}</report_deadline>\n<received_time>{_short(received)}</received_time>\n"
+        f"<estimated_cpu_time_remaining>{_short(remaining_s)}</estimated_cpu_time_remaining>\n"
     )
+
+
+def _short(seconds: float) -> str:
+    """A tool's time goes into reading the reply, a character at a time."""
+    return f"{seconds:.3f}".removesuffix(".000")
 
 
 def _flags(project: Project, result: Result, view: TaskView, offline: bool) -> Iterable[str]:

@@ -4,7 +4,9 @@ A reply is well-formed XML, since boinctui reads it with expat. The stock parser
 overflows its field, and gives up on the whole reply if the value also overflows its 4 KiB buffer.
 """
 
+import itertools
 import re
+from collections.abc import Iterable
 
 from stoker._abi.markup import Element, block, escape, leaf, writable
 
@@ -13,6 +15,7 @@ FIELD_BYTES = 255
 TEXT_BYTES = 4000
 
 _ERROR_BYTES = 238  # boinccmd prints an error only if its line, with the tags, fits a field
+_PARTS_IN_A_PIECE = 128
 _DEEPEST = 12
 _TAG = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,200}")
 _LONG_VALUE = re.compile(rf">([^<]{{{TEXT_BYTES // 4},}})")
@@ -21,8 +24,17 @@ _CUT_ESCAPE = re.compile(r"&[^;]*$")
 
 def fitted(text: str, most_bytes: int = TEXT_BYTES) -> str:
     """Escaped, and cut short if need be."""
-    plain = text.isascii() and text.isprintable() and "&" not in text and "<" not in text and ">" not in text
-    return text if plain and len(text) <= most_bytes else _cut(escape(text), most_bytes)
+    return text if len(text) <= most_bytes and is_plain(text) else _cut(escape(text), most_bytes)
+
+
+def is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable() and "&" not in text and "<" not in text and ">" not in text
+
+
+def in_pieces(tag: str, *parts: Iterable[str]) -> list[str]:
+    """A block that may be megabytes long, which is then never copied whole. No part may be empty."""
+    every = itertools.chain([f"<{tag}>\n"], *parts, [f"</{tag}>\n"])
+    return list(iter(lambda: "".join(itertools.islice(every, _PARTS_IN_A_PIECE)), ""))
 
 
 def bounded(markup: str) -> str:
