@@ -58,10 +58,9 @@ def test_account_pages_may_be_at_another_address(client, project, projects):
     assert ask(client, project.url, **login(other)).findtext("authenticator") == other.key
 
 
-def test_a_password_is_not_led_from_https_to_http(client, volunteer, projects, monkeypatch):
+def test_a_password_is_not_led_from_https_to_http(client, projects):
     secure, plain = projects("beta", https=True), projects("gamma")
-    volunteer.trust(secure)
-    monkeypatch.setenv("SSL_CERT_FILE", volunteer.stoker.env["SSL_CERT_FILE"])
+    (client.folder.root / "ca-bundle.crt").write_bytes(secure.certificate.read_bytes())
     secure.damage("config", edited(f"<web_rpc_url_base>{secure.url}", f"<web_rpc_url_base>{plain.url}"))
     assert ask(client, secure.url, **login(secure)).findtext("authenticator") == secure.key
     assert not plain.calls

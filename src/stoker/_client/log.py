@@ -1,13 +1,13 @@
 """The event log, and the client's own notices."""
 
 import contextlib
-import html
 import time
 from collections import deque
 from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
+from stoker._abi.markup import escape, unescape
 from stoker._client.state import Notice, Project
 from stoker._wording.text import printable
 
@@ -51,7 +51,7 @@ class Log:
     def alert(self, text: str, project: Project | None = None, topic: str | None = None) -> None:
         """Something that the user should see. It is said once, and stays as a notice until its topic is settled."""
         topic = f"{project.key if project else ''}/{topic or text}"
-        description = html.escape(printable(text[:_LONGEST]), quote=False)
+        description = escape(printable(text[:_LONGEST]))
         if topic in self.notices and self.notices[topic][1].description == description:
             return
         self.say(text, project, Priority.ALERT)
@@ -68,7 +68,7 @@ class Log:
         self.messages = deque(self.messages, maxlen=most if most > 0 else None)
 
     def problems(self) -> list[str]:
-        return [html.unescape(notice.description) for _, notice in self.notices.values()]
+        return [unescape(notice.description) for _, notice in self.notices.values()]
 
     def settle_all(self, project: Project) -> None:
         for topic in [topic for topic in self.notices if topic.startswith(f"{project.key}/")]:

@@ -107,13 +107,7 @@ class Connections:
         self._context = context
         self._sessions: dict[Socks | None, aiohttp.ClientSession] = {}
         self._variables = urllib.request.getproxies_environment()
-        self._tls = ssl.create_default_context()
-        try:
-            self._tls.load_verify_locations(context.folder.root / "ca-bundle.crt")
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            context.log.alert(f"ca-bundle.crt is not used, as it cannot be read: {error.strerror}")
+        self._tls = _own_authorities(context) or True  # aiohttp has loaded the system's, which take a megabyte
 
     @contextlib.asynccontextmanager
     async def open(
@@ -194,6 +188,18 @@ class Connections:
                 auto_decompress=False,
             )
         return self._sessions[socks]
+
+
+def _own_authorities(context: Context) -> ssl.SSLContext | None:
+    """The system's together with those of ca-bundle.crt, if there is one."""
+    if not os.path.exists(bundle := context.folder.root / "ca-bundle.crt"):
+        return None
+    tls = ssl.create_default_context()
+    try:
+        tls.load_verify_locations(bundle)
+    except OSError as error:
+        context.log.alert(f"{bundle.name} is not used, as it cannot be read: {error.strerror}")
+    return tls
 
 
 async def _watched(pieces: AsyncGenerator[bytes], sent: Callable[[], None]) -> AsyncIterator[bytes]:
