@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import stat
 import time
+from xml.etree import ElementTree
 
 import msgspec
 import pytest
@@ -76,6 +77,18 @@ def test_first_call_finds_the_scheduler_and_brings_a_job(client, project):
     assert "Scheduler request completed: got 1 new task" in client.said
     for kind in ("account", "sched_request", "sched_reply"):
         assert stat.S_IMODE(client.folder.about(project.url, kind).stat().st_mode) == 0o600
+
+
+def test_the_copy_of_a_request_leaves_out_only_a_long_queue(client, project, ours):
+    project.generous = True
+    for count, listed in (3, 3), (400, 0):
+        project.add_jobs(count)
+        client.call(ours)
+        client.call(ours)
+        copy = ElementTree.parse(client.folder.about(project.url, "sched_request")).getroot()
+        assert len(copy.findall("other_results/other_result")) == listed
+        assert copy.findtext("host_info/p_ncpus") and copy.find("app_versions") is not None
+        assert project.calls_to("scheduler")[-1].body.count(b"<other_result>") == len(project.jobs)
 
 
 def test_replies_of_a_stock_server_are_taken(client, project):

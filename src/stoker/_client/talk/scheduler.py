@@ -31,6 +31,7 @@ from stoker._wire.urls import LARGEST_MASTER_PAGE, scheduler_urls
 from stoker._wording.text import count, duration, listing
 
 _LARGEST_REPLY = 64 << 20  # a stoker server may send 512 tasks, each with 60,000 bytes of arguments
+_LONGEST_COPIED_QUEUE = 16 << 10
 _FAILURES_TO_DOUBT_URLS = 3
 _CLOCK_TOLERANCE_S = 300.0
 _MOST_MESSAGES = 20
@@ -146,7 +147,7 @@ class Scheduler:
             raise _Failed(str(error)) from None
 
     async def _send(self, project: Project, body: bytes) -> _Answered:
-        self._keep_copy(project, "sched_request", body)
+        self._keep_copy(project, "sched_request", _without_long_queue(body))
         failure = _Failed("the project has no scheduler")
         for url in project.facts.scheduler_urls:
             try:
@@ -225,6 +226,15 @@ class Scheduler:
                 log.alert(notices[place], project, f"message {place}")
             elif settle:
                 log.settle(f"message {place}", project)
+
+
+def _without_long_queue(request: bytes) -> bytes:
+    """Or else each call would write the name of every task that waits."""
+    start, end = request.rfind(b"<other_results>"), request.rfind(b"</other_results>\n")
+    if end - start <= _LONGEST_COPIED_QUEUE:
+        return request
+    note = b"<!-- This copy leaves out other_results, which is long. -->"
+    return request[:start] + note + request[end + len(b"</other_results>") :]
 
 
 def _tells_of_trouble(reply: Reply) -> bool:
