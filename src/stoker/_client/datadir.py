@@ -1,5 +1,6 @@
 """Where things lie in a BOINC data directory. Apps rely on slots and projects being two levels deep."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ def canonical(url: str, *, keep_case: bool = False) -> str:
     return f"{scheme.lower()}://{re.sub('/+', '/', f'{host if keep_case else host.lower()}/{path}/')}"
 
 
+@functools.lru_cache(maxsize=64)
 def project_key(url: str) -> str:
     """Names a project's folder and files. It is the same for http and https."""
     return re.sub(r"[^A-Za-z0-9._-]", "_", canonical(url, keep_case=True).partition("://")[2]).removesuffix("_")
@@ -26,9 +28,10 @@ class DataDir:
         self.stock_lock = self.root / "lockfile"
         self.slots = self.root / "slots"
         self.projects = self.root / "projects"
+        self._slot_paths: dict[int, Path] = {}
 
     def slot(self, number: int) -> Path:
-        return self.slots / str(number)
+        return self._slot_paths.get(number) or self._slot_paths.setdefault(number, self.slots / str(number))
 
     def about(self, url: str, kind: str, suffix: str = "xml") -> Path:
         """A project's file at the top, such as its `account`, `statistics` or `job_log`."""

@@ -153,7 +153,9 @@ class App:
         active = preparation.claim_slot(task, self._cards, shared.free_slot)
         self._meter, self.slot_number = Meter(active), active.slot
         slot = Slot(task.context.folder.slot(active.slot))
-        await preparation.furnish(task, slot, self._version)
+        await preparation.store_claim(task)
+        if self._wanted:
+            await preparation.furnish(task, slot, self._version)
         if not self._wanted:
             return STOPPED
         self._write_init_data(slot)

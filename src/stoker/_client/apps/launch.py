@@ -21,6 +21,7 @@ from stoker._system.processes import Priority
 from stoker._wire.records import AppVersion
 
 _WORD = re.compile(r"""'([^']*)'?|"([^"]*)"?|(\S+)""", re.ASCII)
+_NOWHERE = Path(os.devnull)
 _API_WITHOUT_ARGUMENT = (7, 5)
 _NICE = dict(enumerate((19, 10, 0, -10, -15, -20)))  # by the values of process_priority
 _HIDING_APIS = {"amd": "rocm", "intel": "level_zero"}
@@ -44,7 +45,7 @@ def launch(
     }
     environment = {name: value for name, value in {**inherited, **changes}.items() if value is not None}
     special = bool(cards) or version.avg_ncpus < 1 or version.is_wrapper
-    streams = Path(os.devnull), slot.path / STDERR
+    streams = _NOWHERE, slot.path / STDERR
     argv = [f"{folder}/{program}", *words]
     return Launch(argv, slot.path, environment, *streams, append=True, priority=priority(context.options, special))
 

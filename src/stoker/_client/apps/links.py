@@ -1,6 +1,5 @@
 """Puts a task's files in its slot, under their logical names. What is there already is left alone."""
 
-import os
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -34,13 +33,12 @@ def project_path(task: Task) -> str:
 
 def fill(task: Task, slot: Slot, wanted: list[Entry]) -> None:
     for entry in wanted:
-        if os.path.lexists(slot.path / entry.name):
+        if slot.has(entry.name):
             continue
-        path = slot.place(entry.name)
         target = f"{project_path(task)}/{entry.file_name}"
         if entry.copied:
-            copy(task.project.folder / entry.file_name, path)
+            copy(task.project.folder / entry.file_name, slot.place(entry.name))
         elif task.project.facts.use_symlinks:
-            path.symlink_to("../" * entry.name.count("/") + target)
+            slot.place(entry.name).symlink_to("../" * entry.name.count("/") + target)
         else:
             slot.write(entry.name, f"<soft_link>{target}</soft_link>\n")

@@ -31,7 +31,7 @@ def collect_trickle(task: Task, slot: Slot, listener: Listener) -> None:
 
 def leave_trickle(task: Task, slot: Slot, text: str) -> None:
     names = (f"{TRICKLE_DOWN}{t}" for t in itertools.count(int(time.time())))
-    _leave(task, slot, next(name for name in names if not os.path.lexists(slot.path / name)), text)
+    _leave(task, slot, next(name for name in names if not slot.has(name)), text)
 
 
 def leave_upload_status(task: Task, slot: Slot, file: File, status: int) -> None:
@@ -50,7 +50,7 @@ async def start_uploads(task: Task, slot: Slot, listener: Listener) -> None:
         if status is not None:
             _leave(task, slot, UPLOAD_STATUS + name, f"<status>{status:d}</status>\n")
         slot.remove(requests[0])
-        if os.path.lexists(slot.path / requests[0]):
+        if slot.has(requests[0]):
             return
 
 

@@ -58,8 +58,12 @@ def claim_slot(task: Task, cards: Sequence[Device], free_slot: Callable[[], int]
     active = task.active or ActiveTask(result_name=task.result.name, slot=free_slot())
     active.cards, active.model = tuple(card.id for card in cards), cards[0].model if cards else None
     task.save(active)
-    task.context.state.commit()
     return active
+
+
+async def store_claim(task: Task) -> None:
+    await asyncio.sleep(0)  # tasks that start together share a commit
+    task.context.state.commit()
 
 
 async def furnish(task: Task, slot: Slot, version: AppVersion) -> None:

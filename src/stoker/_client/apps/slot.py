@@ -31,19 +31,22 @@ class Slot:
         except OSError:
             return []
 
+    def has(self, name: str) -> bool:
+        """Whether anything has this name, if only a broken link."""
+        return os.path.lexists(f"{self.path}/{name}")
+
     def file(self, name: str) -> Path | None:
         """The plain file in the slot that this name leads to."""
-        if "/" not in name and is_plain(path := self.path / name):
-            return path
-        found = self._within(name) if os.path.lexists(self.path / name) else None
-        return found if found and is_plain(found) else None
+        return Path(found) if (found := self._find(name)) else None
 
     def read(self, name: str, last_bytes: int = 4096) -> str | None:
-        if (path := self.file(name)) is None:
+        if (path := self._find(name)) is None:
             return None
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - last_bytes))
-            return decode(file.read(last_bytes))
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            return decode(os.pread(fd, last_bytes, max(0, os.fstat(fd).st_size - last_bytes)))
+        finally:
+            os.close(fd)
 
     def write(self, name: str, text: str, mode: int = 0o666) -> None:
         with replacing(self.place(name), mode, durable=False) as file:
@@ -75,14 +78,20 @@ class Slot:
     def size(self) -> int:
         return sum(size_of(f"{root}/{name}") for root, _, names in os.walk(self.path) for name in names)
 
+    def _find(self, name: str) -> Path | str | None:
+        if "/" not in name and is_plain(path := f"{self.path}/{name}"):
+            return path
+        found = self._within(name) if self.has(name) else None
+        return found if found and is_plain(found) else None
+
     def _within(self, name: str) -> Path | None:
         path = Path(os.path.realpath(self.path / name))
         return path if path.is_relative_to(os.path.realpath(self.path)) else None
 
 
-def is_plain(path: Path) -> bool:
+def is_plain(path: Path | str) -> bool:
     try:
-        return stat.S_ISREG(path.lstat().st_mode)
+        return stat.S_ISREG(os.lstat(path).st_mode)
     except OSError:
         return False
 

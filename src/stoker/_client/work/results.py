@@ -35,6 +35,7 @@ _ABORTS = (Status.ABORTED_BY_CLIENT, Status.ABORTED_BY_PROJECT, Status.ABORTED_B
 _MOST_OLD_RESULTS = 2000
 _AFTER_DISK_TROUBLE_S = 10.0
 _GIVE_WAY_S = 0.015  # to the start of the next task, for which a card is waiting
+_TURNS_TO_SHARE = 6  # of that length, for which a success waits for another's commit
 
 
 class Results:
@@ -247,26 +248,28 @@ class Results:
                 if not settled:
                     await self.apps.conclude(project, result, status, message)
                     settled = bool(self.roll.find(task)) and self._settle(project, result, status, message)
-                await self._committed()  # only now may the slot go, with its finish file
+                await self._committed(_TURNS_TO_SHARE if status == 0 else 1)
             except (OSError, StateError) as error:
                 self._context.log.alert(f"Cannot record the end of a task, and will try again: {error}", topic="end")
                 await asyncio.sleep(_AFTER_DISK_TROUBLE_S)
                 continue
             self._context.log.settle("end")
             if settled and slot is not None:
-                self.apps.clear_slot(slot)
+                self.apps.clear_slot(slot)  # with its finish file, now that the end is stored
             break
         self.closing.discard(task)
         self.ended += 1
         self.advance(project, [result] if self.roll.find(task) else [])
         self._concluded()
 
-    async def _committed(self) -> None:
+    async def _committed(self, turns: int) -> None:
         """On a busy machine, the commit with which another task starts serves for this one too."""
         state, before = self._context.state, self._context.state.commits
-        await asyncio.sleep(_GIVE_WAY_S)
-        if state.commits == before:
-            state.commit()
+        for _ in range(turns):
+            await asyncio.sleep(_GIVE_WAY_S)
+            if state.commits != before:
+                return
+        state.commit()
 
     def _settle(self, project: Project, result: Result, status: int, message: str | None) -> bool:
         facts, say = project.facts, self._context.log.say
