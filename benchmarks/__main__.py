@@ -12,7 +12,7 @@ from table import show
 
 import stoker
 
-PARTS = ("run", "client", "core", "server", "batches", "growth")
+PARTS = ("run", "client", "core", "server", "batches", "dashboard", "growth")
 
 parser = argparse.ArgumentParser(prog="python benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
