@@ -50,6 +50,7 @@ def test_client_store_of_every_format_opens_with_every_field(tmp_path, version):
     with contextlib.closing(sqlite3.connect(folder.database)) as db:
         stored = [json.loads(body) for (body,) in db.execute("SELECT body FROM record ORDER BY rowid")]
     with contextlib.closing(Journal(folder.database)) as journal:
-        records = journal.load({name: kind for kind, (name, _) in _KINDS.items()})
-        for body, (_, record) in zip(stored, records, strict=True):
+        records = []
+        journal.load({name: kind for kind, (name, _) in _KINDS.items()}, lambda _, record: records.append(record))
+        for body, record in zip(stored, records, strict=True):
             assert body.items() <= json.loads(msgspec.json.encode(record)).items()

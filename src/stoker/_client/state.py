@@ -204,8 +204,10 @@ class State(_Holder):
         self._journal.close()
 
     def _load(self) -> None:
-        for owner, record in self._journal.load({name: kind for kind, (name, _) in _KINDS.items()}):
-            (self._project(owner) if owner else self)._hold(record)
+        def hold(owner: str, record: Struct) -> str:
+            return (self._project(owner) if owner else self)._hold(record)[1]
+
+        self._journal.load({name: kind for kind, (name, _) in _KINDS.items()}, hold)
         for project in self.projects.values():
             if not (hasattr(project, "account") and hasattr(project, "facts")):
                 lacking = f"it lacks the account of {project.key!r}"

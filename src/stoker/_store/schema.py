@@ -219,6 +219,18 @@ _CLIENT_STEPS = (
             UNIQUE (owner, kind, key)
         )""",
     ),
+    (
+        "ALTER TABLE record RENAME TO indexed_record",
+        """CREATE TABLE record (
+            id INTEGER PRIMARY KEY,
+            owner TEXT NOT NULL,         -- a project's key; empty for the host
+            kind TEXT NOT NULL,
+            key TEXT NOT NULL,
+            body TEXT NOT NULL           -- JSON
+        )""",
+        "INSERT INTO record SELECT rowid, owner, kind, key, body FROM indexed_record",
+        "DROP TABLE indexed_record",
+    ),
 )
 
 PROJECT = Schema("project", int.from_bytes(b"stkp"), _PROJECT_STEPS)
