@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from stoker._cli.common import Group, dir_option, json_option, read_with, say, say_json, say_table
+from stoker._cli.places import project_database
 from stoker._cli.server import read_name
 from stoker._model.errors import InputError
 
@@ -139,16 +138,6 @@ def block(number: int, undo: bool, folder: Path) -> None:
         if not undo:
             served.dismiss_account(db, time.time(), number)
     say(f"Account {number} is {'no longer ' if undo else ''}blocked.")
-
-
-@contextlib.contextmanager
-def project_database(folder: Path) -> Iterator[Database]:
-    from stoker._store import Layout, Site
-
-    if not (layout := Layout(folder)).has_project():
-        raise InputError(f"There is no project in {layout.root}. Name its folder with --dir, or start `stoker server`.")
-    with Site.open(layout).connect() as db:
-        yield db
 
 
 def _day(when: float) -> str:

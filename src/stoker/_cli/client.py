@@ -151,7 +151,7 @@ def _show_json(message: Message) -> None:
 
 
 def _show_json_line(message: Message) -> None:
-    from stoker._web.logs import json_line
+    from stoker._cli.json_log import json_line
 
     click.echo(json_line(message.time, message.priority.level, "client", message.text, project=message.project or None))
 

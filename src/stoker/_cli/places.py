@@ -1,21 +1,36 @@
-"""The options that say where a project is."""
+"""How commands find a project."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stoker._cli.common import dir_option
+from stoker._model.errors import InputError
+
+if TYPE_CHECKING:
+    from stoker._store import Database
 
 key_option = click.option(
     "--key",
     type=click.Path(path_type=Path, dir_okay=False),
     help="The file of the project's private signing key.  [default: found by itself]",
 )
+
+
+@contextlib.contextmanager
+def project_database(folder: Path) -> Iterator[Database]:
+    from stoker._store import Layout, Site
+
+    if not (layout := Layout(folder)).has_project():
+        raise InputError(f"There is no project in {layout.root}. Name its folder with --dir, or start `stoker server`.")
+    with Site.open(layout).connect() as db:
+        yield db
 
 
 def place_options(function: Callable[..., None]) -> Callable[..., None]:

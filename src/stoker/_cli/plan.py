@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker._cli.common import Command, dir_option, json_option, say, say_json, say_table
+from stoker._cli.common import Group, dir_option, json_option, say, say_json, say_table
 from stoker._model.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,11 +24,7 @@ if TYPE_CHECKING:
     Found = tuple[str, Release, Callable[[Blob], bytes]]  # with the batch's name, and the reader of its code
 
 
-class _Group(click.Group, Command):
-    command_class = Command
-
-
-@click.group(cls=_Group, epilog="stoker plan match sched_request.xml BATCH.toml")
+@click.group(cls=Group, epilog="stoker plan match sched_request.xml BATCH.toml")
 def plan() -> None:
     """See which hosts get which versions of a batch."""
 

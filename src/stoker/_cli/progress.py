@@ -24,7 +24,7 @@ def line(news: News) -> str:
 
 
 def _json_line(news: News) -> str:
-    from stoker._web.logs import json_line
+    from stoker._cli.json_log import json_line
 
     progress = {"ended": news.ended, "total": news.total} if news.total else {}
     return json_line(news.at, news.kind.level, "run", news.text, event=news.kind, **progress)

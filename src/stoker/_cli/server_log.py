@@ -7,7 +7,7 @@ import time
 import click
 
 from stoker._cli.common import say
-from stoker._web.logs import json_line
+from stoker._cli.json_log import json_line
 
 
 class Log(logging.Handler):

@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
-from stoker._cli.common import Command, json_option, read_with, say, say_json, say_table
+from stoker._cli.common import Command, json_option, read_with, say, say_json
 from stoker._model.errors import InputError
-from stoker._wording import text
 
 if TYPE_CHECKING:
-    from stoker._emulator import Outcome, Scenario
     from stoker._emulator.live import Source
     from stoker._emulator.live_changes import Changes
     from stoker._emulator.live_report import Report, Run
@@ -154,6 +152,7 @@ def simulate(
     of BOINC's client emulator. With settings to try, it is run as it is and as changed, side by side. A BUNDLE from
     `stoker doctor` is replayed: it shows why each card idled and, for a client, the days that follow.
     """
+    from stoker._cli.simulated import say_figures, say_report
     from stoker._emulator import live_changes
 
     changes = live_changes.Changes(**cast("dict[str, Any]", {name: value for name, value in settings.items() if value}))
@@ -164,10 +163,10 @@ def simulate(
     source = _read(folder, data)
     if source.scenario.world == "live" or trial.has_changes:
         report, runs = _compare(source, trial)
-        show = partial(say_json if as_json else _say_report, report)
+        show = partial(say_json if as_json else say_report, report)
     else:
         report, runs = _plain(source, trial)
-        show = partial(say_json, runs[0].outcome.figures) if as_json else partial(_summarise, *runs[0])
+        show = partial(say_json, runs[0].outcome.figures) if as_json else partial(say_figures, *runs[0])
     try:
         _finish(source, report, runs, html)
     finally:
@@ -202,7 +201,7 @@ def _finish(source: Source, report: Report, runs: list[Run], html: Path | None) 
 
 
 def _replay(path: Path, trial: _Trial, as_json: bool) -> None:
-    from stoker._cli.replay import say_replay
+    from stoker._cli.simulated import say_replay, say_report
     from stoker._doctor import bundle, replay
 
     found, report = bundle.read(path), None
@@ -221,7 +220,7 @@ def _replay(path: Path, trial: _Trial, as_json: bool) -> None:
         say_json({"moment": moment, "days": report})
     elif report:
         say()
-        _say_report(report)
+        say_report(report)
 
 
 def _read(folder: Path | None, data: Path | None) -> Source:
@@ -234,38 +233,3 @@ def _read(folder: Path | None, data: Path | None) -> Source:
     if folder is None or live.is_live(folder):
         return live.read_live(folder or data or Path())
     return live.Source(folder, read_scenario(folder, lambda words: say(f"Warning: {words}", err=True)), live.Notes())
-
-
-def _say_report(report: Report) -> None:
-    from stoker._cli.rows import say_rows
-    from stoker._emulator.live_report import tables
-
-    say(text.one_line(report.heading))
-    if report.changes:
-        say(f"Changed: {'; '.join(report.changes)}.")
-    for table in tables(report):
-        say()
-        say_rows(table)
-    for title, notes in {"Assumed": report.assumed, "Left out": report.left_out}.items():
-        if notes:
-            say("\n".join([f"\n{title}:", *(f"- {text.one_line(note)}" for note in notes)]))
-
-
-def _summarise(scenario: Scenario, outcome: Outcome) -> None:
-    figures = outcome.figures
-    machine = f"{text.count(scenario.cores, 'CPU')} and {text.count(len(scenario.cards), 'GPU')}"
-    say(f"{figures.scenario}: {figures.days:g} days on {machine}, computing {figures.active_frac:.0%} of the time\n")
-    idle = [("CPUs", figures.cpu_idle), ("GPUs", figures.gpu_idle)]
-    missed = f"{figures.deadlines_missed} missed, {figures.overdue_at_end} overdue at the end"
-    rows = [
-        ("Idle", ", ".join(f"{name} {part:.1%}" for name, part in idle if part is not None) or "-"),
-        ("Deadlines", f"{figures.deadlines_met} met, {missed}"),
-        ("Preemptions", f"{figures.preempt_cpu} on CPUs, {figures.preempt_gpu} on GPUs"),
-        ("Calls", f"{figures.rpcs} answered, {figures.rpcs_failed} failed"),
-        ("Tasks held", f"{figures.queue_mean:.1f} on average, {figures.queue_max} at most"),
-    ]
-    say_table(rows)
-    say()
-    shares = sum(project.share for project in scenario.projects) or 1.0
-    uses = [(each.name, f"{each.share / shares:.1%}", f"{outcome.used[each.name]:.1%}") for each in scenario.projects]
-    say_table([("Project", "Share", "Use"), *uses])

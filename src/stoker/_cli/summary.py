@@ -28,7 +28,7 @@ def say_summary(summary: Summary, folder: Path) -> None:
 
 
 def log_summary(summary: Summary) -> None:
-    from stoker._web.logs import json_line
+    from stoker._cli.json_log import json_line
 
     level, words = "info" if summary.jobs.done == summary.jobs.total else "error", summary.error or _tally(summary)
     with surviving(sys.stdout):

@@ -1,4 +1,4 @@
-"""Logs as JSON lines, with the same fields from `run`, `client` and `server`. It needs only the standard library."""
+"""Logs as JSON lines, with the same fields from `run`, `client` and `server`."""
 
 import json
 from datetime import UTC, datetime
