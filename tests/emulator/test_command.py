@@ -115,6 +115,7 @@ def test_project_that_cannot_run_here_is_left_out_with_a_warning(folder):
         ("client_state.xml", "cpub.example", "cpua.example", "is there twice"),
         ("client_state.xml", "</app>", "", "<app> is never closed"),
         ("availability.csv", "1,0,host,0", "1,0,host", "availability.csv:2: write a seed"),
+        ("availability.csv", "1,0,host,0", "1.0,0.0,host,0.0", "availability.csv:2: write a seed"),
         ("availability.csv", "1,0,host,0", "1,0,guest,0", "`guest` is not one of host, gpu"),
     ],
 )

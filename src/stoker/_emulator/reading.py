@@ -242,7 +242,8 @@ def _histories(path: Path, scenario: Scenario) -> dict[int, tuple[Flip, ...]]:
         try:
             row = next(csv.reader([text], delimiter=max(",;\t", key=text.count), skipinitialspace=True))
             cells = list(filter(None, map(str.strip, row)))
-            if not cells or not (histories or any(map(str.isdecimal, cells))):  # a title, or the heading
+            is_heading = not histories and not any(re.fullmatch(r"[-+.,0-9]+", cell) for cell in cells)
+            if is_heading or not cells:
                 continue
             seed, seconds, what, up = cells
             histories.setdefault(int(seed), []).append(Flip(max(0, int(seconds)), what, bool(int(up))))
