@@ -2,10 +2,10 @@
 
 Usage: python benchmarks/load.py URL KEY [-k 1] [--hosts 1000] [--rounds 1] [--seconds 300] [--pid PID]...
 
-Each call is a new connection with a request that a stock client wrote, of about 8 KB. It reports k results and asks
-for k jobs. Eight are under way at a time. In a round every host calls once. A host's first call and its uploads are
-made between the rounds, and are not measured. Jobs are not run and their results are false, so use a project made
-for this. No address but loopback is contacted, whatever the server names, and no redirect is followed.
+Each call is a new connection with a request that a stock client wrote, of about 9 KB. It reports k results and asks
+for k jobs. Eight are under way at a time. In a round every host calls once. A host's first call is not measured, and
+its uploads are measured apart. Jobs are not run and their results are false, so use a project made for this. No
+address but loopback is contacted, whatever the server names, and no redirect is followed.
 """
 
 import argparse
@@ -19,7 +19,7 @@ import secrets
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -62,10 +62,16 @@ class Outcome(NamedTuple):
     request_bytes: int
     reply_bytes: int
     messages: Counter[str]  # in the replies that were not whole
+    uploads: int = 0
+    upload_cpu_s: float = 0.0
 
     @property
     def cpu_ms(self) -> float:
         return 1000 * self.cpu_s / self.calls
+
+    @property
+    def upload_cpu_ms(self) -> float:
+        return 1000 * self.upload_cpu_s / max(self.uploads, 1)
 
     @property
     def shortfall(self) -> str | None:
@@ -167,25 +173,28 @@ class Generator:
         self._schedulers = [self._scheduler(url) for url in urls]
         self._hosts = [Host(key, number) for number in range(load.hosts)]
 
-    def run(self, pids: Sequence[int] = (), settle: Callable[[], object] = lambda: None) -> Outcome:
-        """`settle` ends each round, and the CPU that the server takes meanwhile is counted."""
-        first = self._round((), lambda: None)
+    def run(self, pids: Sequence[int] = ()) -> Outcome:
+        """All rounds together."""
+        return Outcome._make(sum(rest, start) for start, *rest in zip(*self.rounds(pids), strict=True))
+
+    def rounds(self, pids: Sequence[int]) -> Iterator[Outcome]:
+        first = self._calls(())
         if not first.given:
             raise LoadError(f"No host got a job. {first.shortfall}")
-        outcomes = []
         for _ in range(self._load.rounds):
-            _each(self._upload, [file for host in self._hosts for _, files in host.tasks for file in files])
+            outputs = [file for host in self._hosts for _, files in host.tasks for file in files if not file.md5_cksum]
+            cpu_before = cpu_s(pids)
+            _each(self._upload, outputs)
+            spent_s = cpu_s(pids) - cpu_before
             time.sleep(max(0.0, min(self._due_at, self._ends_at) - time.monotonic()))
-            outcomes.append(self._round(pids, settle))
-        return Outcome._make(sum(rest, start) for start, *rest in zip(*outcomes, strict=True))
+            yield self._calls(pids)._replace(uploads=len(outputs), upload_cpu_s=spent_s)
 
-    def _round(self, pids: Sequence[int], settle: Callable[[], object]) -> Outcome:
+    def _calls(self, pids: Sequence[int]) -> Outcome:
         k, urls = self._load.k, self._schedulers
         calls = [(urls[n % len(urls)], host.request(k)) for n, host in enumerate(self._hosts)]
         cpu_before, began = cpu_s(pids), time.monotonic()
         bodies = _each(lambda call: self._ask(*call), calls)
         wall_s = time.monotonic() - began
-        settle()
         spent_s = cpu_s(pids) - cpu_before
         whole, acknowledged, given, messages = 0, 0, 0, Counter[str]()
         for host, body in zip(self._hosts, bodies, strict=True):
@@ -208,11 +217,10 @@ class Generator:
         return scheduler
 
     def _upload(self, file: File) -> None:
-        if not file.md5_cksum:
-            file.nbytes, file.md5_cksum = len(_OUTPUT), hashlib.md5(_OUTPUT).hexdigest()
-            body = self._ask(file.upload_urls[0], uploads.upload_head(file, 0) + _OUTPUT)
-            if (reply := uploads.read_reply(_unpacked(body))).status:
-                raise LoadError(f"An upload was refused: {reply.message!r}")
+        file.nbytes, file.md5_cksum = len(_OUTPUT), hashlib.md5(_OUTPUT).hexdigest()
+        body = self._ask(file.upload_urls[0], uploads.upload_head(file, 0) + _OUTPUT)
+        if (reply := uploads.read_reply(_unpacked(body))).status:
+            raise LoadError(f"An upload was refused: {reply.message!r}")
 
     def _ask(self, url: str, body: bytes | None = None) -> bytes:
         address, port, path = loopback(url)
@@ -271,7 +279,7 @@ def main() -> int:
     )
     print(f"Bytes in a call: {done.request_bytes // done.calls:,} up, {done.reply_bytes // done.calls:,} down")
     if given.pid:
-        print(f"CPU for a call: {done.cpu_ms:.2f} ms")
+        print(f"CPU for a call: {done.cpu_ms:.2f} ms; for an upload: {done.upload_cpu_ms:.2f} ms")
     print(done.shortfall or f"Every reply acknowledged {given.k} and gave {given.k}.")
     return 1 if done.shortfall else 0
 

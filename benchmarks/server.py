@@ -1,10 +1,10 @@
-"""Measures `stoker server`: the CPU for a scheduler call, with a small backlog and a large one, and on PostgreSQL.
+"""Measures `stoker server`: what a call, an upload and a validation cost, on SQLite and on PostgreSQL.
 
 Usage: python benchmarks/server.py [--only calls|backlog|postgres]... [--stock URL KEY PID...]
 
-The load is that of load.py. The peer's figure for a call leaves validation out, so the server is run with its work
-between calls held back. What validation adds is the difference from a run with nothing held back, which is measured
-until the last result is accepted. `--stock` names a stock server on loopback that has 22,000 jobs to spare.
+The load is that of load.py, and a figure is the median of its rounds. The peer's figure for a call leaves validation
+out, so the server's work between calls is held back until they are over. It is then measured until the last result is
+accepted and its upload removed. `--stock` names a stock server on loopback that has 22,000 jobs to spare.
 """
 
 import argparse
@@ -12,6 +12,8 @@ import contextlib
 import os
 import re
 import secrets
+import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,7 +24,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 import psutil
-from load import Generator, Load, LoadError, Outcome
+from load import Generator, Load, LoadError, Outcome, cpu_s
 from table import Row, show
 
 from stoker._store import Database, Layout, Site, accounts
@@ -32,14 +34,19 @@ sys.path.append(str(Path(__file__).parents[1]))
 from tests.support.engines import postgres_programs, running_postgres
 
 STOKER = (sys.executable, "-m", "stoker")
-NOT_VALIDATING = (
-    sys.executable,
-    "-c",
-    "import asyncio, stoker._cli, stoker._server.engine as engine\n"
-    "engine.Engine.run = lambda _: asyncio.Event().wait()\n"
-    "stoker._cli.main()",
-)
-ONE, TEN = Load(k=1, rounds=2), Load(k=10)
+HELD_BACK = """
+import asyncio, signal, stoker._cli
+from stoker._server.engine import Engine
+
+async def run(engine, run=Engine.run):
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, (may_begin := asyncio.Event()).set)
+    await may_begin.wait()
+    await run(engine)
+
+Engine.run = run
+stoker._cli.main()
+"""
+ONE, TEN = Load(k=1, rounds=3), Load(k=10)
 RECORDED_MS, RECORDED_VALIDATION_MS, SHARE = {1: 5.7, 10: 26.0}, 3.7, {1: 3, 10: 5}
 BACKLOG, SMALL, LARGE, MANY_HOSTS = 50_000, 10_000, 1_000_000, 100_000
 # What the batches need that do not fit the caller. They go before the one that does.
@@ -48,6 +55,8 @@ UNFIT = (
     *('gpus = 1\nmin_capability = "8.0"', 'gpus = 1\ngpu_type = "amd"', "gpus = 2"),
     *("cpus = 16", "cpus = 64", 'mem = "256G"'),
 )
+# The tables that grow with each thing. The first has a row for each.
+STORED = {"a host": ("host", "standing"), "a job": ("job", "input"), "a task": ("attempt", "stderr")}
 _INPUTS = 10
 _BATCH = """outputs = ["out"]
 [[variant]]
@@ -87,11 +96,11 @@ class Project:
         subprocess.run(words, check=True, stdout=subprocess.DEVNULL, env=self._environment)
 
     @contextlib.contextmanager
-    def served(self, program: Sequence[str] = NOT_VALIDATING) -> Iterator[tuple[str, int]]:
+    def served(self) -> Iterator[tuple[str, int]]:
         """Gives the URL and the process's id."""
         log = self._folder / f"{secrets.token_hex(4)}.log"
         with log.open("w") as file:
-            words = [*program, "server", "--dir", self._dir, "--port", "0"]
+            words = [sys.executable, "-c", HELD_BACK, "server", "--dir", self._dir, "--port", "0"]
             server = subprocess.Popen(words, stdout=file, stderr=file, env=self._environment)
         try:
             while not (found := re.search(r'Serving .* at (http[^\s"]+)', log.read_text())):
@@ -103,13 +112,38 @@ class Project:
             server.terminate()
             server.wait()
 
-    def wait_for_validation(self) -> None:
+    def validation_ms(self, servers: Sequence[int], others: Sequence[int] = ()) -> float:
+        """Lets the servers validate what has been reported. The CPU of the other processes counts too."""
         ends_at = time.monotonic() + ONE.seconds
         with self.site.connect() as db:
+            (results,) = db.execute("SELECT count(*) FROM chore").fetchone()
+            cpu_before = cpu_s([*servers, *others])
+            for pid in servers:
+                os.kill(pid, signal.SIGUSR1)
             while db.execute("SELECT 1 FROM chore UNION ALL SELECT 1 FROM litter LIMIT 1").fetchone():
                 if time.monotonic() > ends_at:
                     raise LoadError("The results were not validated in time.")
-                time.sleep(0.1)
+                time.sleep(0.2)
+            spent_s = cpu_s([*servers, *others]) - cpu_before
+            if (done := db.execute("SELECT count(*) FROM job WHERE state = 'done'").fetchone()[0]) != results:
+                raise LoadError(f"Only {done:,} of {results:,} results were accepted.")
+        return 1000 * spent_s / results
+
+    def stored(self, engine: str) -> Iterator[Row]:
+        """With indexes, and without the room that changed rows have left."""
+        with self.site.connect() as db:
+            if self.site.database_url:
+                db.execute("VACUUM FULL")
+                size = "SELECT pg_total_relation_size(to_regclass(?))"
+            elif db.execute("SELECT sqlite_compileoption_used('ENABLE_DBSTAT_VTAB')").fetchone()[0]:
+                db.execute("VACUUM")
+                size = "SELECT sum(pgsize) FROM dbstat JOIN sqlite_master USING (name) WHERE tbl_name = ?"
+            else:
+                return
+            for thing, tables in STORED.items():
+                (count,) = db.execute(f"SELECT count(*) FROM {tables[0]}").fetchone()
+                total = sum(db.execute(size, (table,)).fetchone()[0] for table in tables)
+                yield Row(f"Stored in {engine} for {thing}", "bytes", total / count)
 
     @property
     def _environment(self) -> dict[str, str]:
@@ -124,36 +158,53 @@ def project(jobs: int, database: str | None = None) -> Iterator[Project]:
         yield made
 
 
-def whole(outcome: Outcome) -> Outcome:
-    if outcome.shortfall:
-        raise LoadError(outcome.shortfall)
-    return outcome
+class Costs(NamedTuple):
+    call_ms: float
+    upload_ms: float
+    calls_per_s: float
+    request_bytes: float
+    reply_bytes: float
 
 
-def call_ms(jobs: int, load: Load) -> float:
-    with project(jobs) as made, made.served() as (url, pid):
-        return whole(Generator([url], made.key, load).run([pid])).cpu_ms
+def costs(urls: Sequence[str], key: str, load: Load, pids: Sequence[int]) -> Costs:
+    def of(done: Outcome) -> Costs:
+        if done.shortfall:
+            raise LoadError(done.shortfall)
+        sizes = done.request_bytes / done.calls, done.reply_bytes / done.calls
+        return Costs(done.cpu_ms, done.upload_cpu_ms, done.calls / done.wall_s, *sizes)
+
+    return Costs._make(map(statistics.median, zip(*map(of, Generator(urls, key, load).rounds(pids)), strict=True)))
+
+
+def beside_stock(ours: Costs, load: Load, stock: Stock | None) -> Iterator[Row]:
+    k, peer, theirs = load.k, "Tuned stock server", RECORDED_MS[load.k]
+    if stock:
+        done = Generator([stock.url], stock.key, load._replace(rounds=1)).run(stock.pids)
+        peer = "Stock server" + f", {done.whole / done.calls:.0%} of its replies whole" * bool(done.shortfall)
+        theirs = done.cpu_ms
+    work, target = f"A scheduler call that reports {k} and gets {k}", f"1/{SHARE[k]} of its CPU"
+    yield Row(work, "CPU ms", ours.call_ms, peer, theirs, not stock, target, ours.call_ms <= theirs / SHARE[k])
+    yield Row(f"Calls for {k}, on SQLite", "a second", ours.calls_per_s)
+    yield Row(f"The request for {k}", "bytes", ours.request_bytes)
+    yield Row(f"The reply with {k}", "bytes", ours.reply_bytes)
 
 
 def calls(stock: Stock | None) -> Iterator[Row]:
-    ours = {}
-    for load in (ONE, TEN):
-        k, peer, theirs = load.k, "Tuned stock server", RECORDED_MS[load.k]
-        ours[k] = call_ms(BACKLOG, load)
-        if stock:
-            done = Generator([stock.url], stock.key, load._replace(rounds=1)).run(stock.pids)
-            peer = "Stock server" + f", {done.whole / done.calls:.0%} of its replies whole" * bool(done.shortfall)
-            theirs = done.cpu_ms
-        work, target = f"A scheduler call that reports {k} and gets {k}", f"1/{SHARE[k]} of its CPU"
-        yield Row(work, "CPU ms", ours[k], peer, theirs, not stock, target, ours[k] <= theirs / SHARE[k])
-    with project(BACKLOG) as made, made.served(STOKER) as (url, pid):
-        done = whole(Generator([url], made.key, ONE).run([pid], made.wait_for_validation))
-    work = "Validating a result and storing its outputs"
-    yield Row(work, "CPU ms", done.cpu_ms - ours[1], "Tuned stock server", RECORDED_VALIDATION_MS, recorded=True)
+    with project(BACKLOG) as made, made.served() as (url, pid):
+        ten = costs([url], made.key, TEN, [pid])
+    with project(BACKLOG) as made:
+        with made.served() as (url, pid):
+            one, validation_ms = costs([url], made.key, ONE, [pid]), made.validation_ms([pid])
+        yield from beside_stock(one, ONE, stock)
+        yield from beside_stock(ten, TEN, stock)
+        yield Row("Taking a small upload", "CPU ms", one.upload_ms)
+        work = "Validating a result and storing its outputs"
+        yield Row(work, "CPU ms", validation_ms, "Tuned stock server", RECORDED_VALIDATION_MS, recorded=True)
+        yield from made.stored("SQLite")
 
 
 def backlog() -> Iterator[Row]:
-    small, each = call_ms(SMALL, ONE), LARGE // (len(UNFIT) + 1)
+    each = LARGE // (len(UNFIT) + 1)
     with project(each) as made:
         for number, needs in enumerate(UNFIT):
             made.submit(f"unfit-{number}", each, needs)
@@ -162,8 +213,10 @@ def backlog() -> Iterator[Row]:
         with made.site.connect() as db, db.transaction():
             copy_first_host(db, MANY_HOSTS - ONE.hosts - 1)
         with made.served() as (url, pid):
-            large = whole(Generator([url], made.key, ONE).run([pid])).cpu_ms
+            large = costs([url], made.key, ONE, [pid]).call_ms
             peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+    with project(SMALL) as made, made.served() as (url, pid):
+        small = costs([url], made.key, ONE, [pid]).call_ms
     work = f"The call for 1, with {LARGE:,} jobs in 10 batches of which 9 do not fit, and {MANY_HOSTS:,} hosts"
     peer = f"stoker with {SMALL:,} jobs in 1 batch"
     yield Row(work, "CPU ms", large, peer, small, target="Within 1.5 times", met=large <= 1.5 * small)
@@ -203,10 +256,14 @@ def postgres() -> Iterator[Row]:
             database = f"postgresql://stoker@/bench{processes}?host={quote(folder)}"
             with project(BACKLOG, database) as made, contextlib.ExitStack() as stack:
                 urls, pids = zip(*(stack.enter_context(made.served()) for _ in range(processes)), strict=True)
-                done = whole(Generator(urls, made.key, ONE._replace(rounds=1)).run([backend, *pids]))
-            work = f"The call for 1 on PostgreSQL, {processes} server process{'es' * (processes > 1)}"
-            yield Row(work, "calls a second", done.calls / done.wall_s)
-            yield Row("Its CPU, with the database's", "CPU ms", done.cpu_ms)
+                done = costs(urls, made.key, ONE, [backend, *pids])
+                work = f"Calls for 1, on PostgreSQL with {processes} server process{'es' * (processes > 1)}"
+                yield Row(work, "a second", done.calls_per_s)
+                yield Row("Such a call, with the database's part", "CPU ms", done.call_ms)
+                yield Row("A small upload, likewise", "CPU ms", done.upload_ms)
+                yield Row("A validation, likewise", "CPU ms", made.validation_ms(pids, [backend]))
+                if processes == 2:
+                    yield from made.stored("PostgreSQL")
 
 
 def rows(stock: Stock | None = None, only: Sequence[str] = ()) -> Iterator[Row]:
