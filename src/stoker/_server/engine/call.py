@@ -17,7 +17,7 @@ from stoker._store import Database, accounts
 from stoker._store.served import callers, mail, stock, tasks
 from stoker._store.served.callers import Caller, Visit
 from stoker._store.served.chores import add_chore
-from stoker._store.served.life import advance_job, fail_task
+from stoker._store.served.life import advance_jobs, fail_task
 from stoker._store.served.stock import Taker
 from stoker._store.served.tasks import Task
 from stoker._wire.reply import Membership, Message, Named, Reply, Trickle
@@ -38,7 +38,10 @@ _MOST_REPORTS, _MOST_LOOKED_UP, _MOST_TRICKLES, _MOST_MESSAGES = 2000, 2000, 100
 _MOST_RECORDED = 50
 _UNTRUSTED = Refused(None, "UntrustedKey", "it holds a signing key that the project cannot vouch for")
 _LONGEST_PREFERENCES = 64 << 10
-_SETTINGS = "SELECT name, value FROM setting WHERE name IN ('project_name', 'code_sign_key', 'code_sign_key_signature')"
+_SETTINGS = "SELECT " + ", ".join(
+    f"coalesce((SELECT value FROM setting WHERE name = '{name}'), '')"
+    for name in ("project_name", "code_sign_key", "code_sign_key_signature")
+)
 
 log = logging.getLogger("stoker.server")
 
@@ -64,8 +67,7 @@ class Call:
 
     def serve(self, address: str) -> "Call":
         db, reply, head = self._db, self.reply, self._request.caller
-        settings = dict(db.execute(_SETTINGS).fetchall())
-        reply.project_name = settings.get("project_name", "")
+        reply.project_name, key, key_signature = db.execute(_SETTINGS).fetchone()
         if (account := accounts.authenticate(db, head.authenticator)) is None:
             reply.messages, reply.request_delay = [Message(_BAD_KEY, is_notice=True)], _BAD_KEY_DELAY_S
             return self
@@ -76,7 +78,7 @@ class Call:
         host = callers.identify(db, self._now, visit)
         self._tell_of_account(account, host)
         self._exchange_preferences(account)
-        trusts_us = self._offer_key(settings.get("code_sign_key", ""), settings.get("code_sign_key_signature", ""))
+        trusts_us = self._offer_key(key, key_signature)
         self._take_trickles(account.id)
         self._take_reports(account.id)
         held = self._reconcile(account.id, host.id, trusts_us)
@@ -191,13 +193,13 @@ class Call:
         elif task.resends >= MOST_RESENDS:
             fail_task(db, now, task, f"it was sent {task.resends + 1} times, and its host never took it")
         else:
-            job, terms = tasks.parcel(db, task.job), task.terms
+            job, terms = tasks.parcels(db, [task.job])[task.job], task.terms
             its_sheet = sheet(edition.release, edition.release.versions[terms.version], job.work, job.name)
             result = self._parcels.add(edition, job, its_sheet, terms, task.id)
             result.report_deadline, result.report_immediately = now + edition.release.policy.deadline_s, True
             tasks.record_resend(db, task.id, result.report_deadline)
             return
-        advance_job(db, now, task.job, self._editions.policy(db, task))
+        advance_jobs(db, now, [task.job], self._editions.policy(db, task))
         add_chore(db, now, task.job)
         self.made_chores = True
 

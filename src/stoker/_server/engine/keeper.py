@@ -106,9 +106,9 @@ class Keeper:
 
     def _time_out(self, db: Database, now: float, overdue: list[tuple[int, int]]) -> None:
         for job, release in overdue:
-            life.read_job(db, job, lock=True)
+            life.read_jobs(db, [job], lock=True)
             if tasks.open_tasks(db, job):
-                life.advance_job(db, now, job, self._place.editions.get(db, release).release.policy)
+                life.advance_jobs(db, now, [job], self._place.editions.get(db, release).release.policy)
                 chores.add_chore(db, now, job)
 
     async def _lane(self, batch: int) -> None:

@@ -4,7 +4,6 @@ A report that does not say how the task ended is refused and changes nothing. A 
 bear out fails the task, since no client uploads after it has reported.
 """
 
-import functools
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,9 +13,9 @@ from stoker._model.tasks import Stage
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.names import split_output
 from stoker._store import Database
-from stoker._store.served.callers import Standing, change_standing
+from stoker._store.served.callers import Standing, change_standings
 from stoker._store.served.chores import add_chores
-from stoker._store.served.life import advance_job, fail_task
+from stoker._store.served.life import advance_jobs, fail_task
 from stoker._store.served.tasks import Report, Task, record_reports, uploads_of
 from stoker._wire.records import ResultState, Status
 from stoker._wire.request import Claim
@@ -82,26 +81,20 @@ def take_reports(db: Database, now: float, editions: Editions, account: int, cla
 def _store(db: Database, now: float, editions: Editions, reports: list[Report], failures: dict[int, str]) -> None:
     """Jobs are advanced last, since that may change their other tasks."""
     record_reports(db, now, reports)
-    timed: dict[tuple[int, int, int], list[Report]] = {}  # by standing
     for each in reports:
-        if why := failures.get((task := each.task).id):
-            fail_task(db, now, task, why, job=each.exit_status not in _NOT_THE_JOBS_FAULT)
-        else:
-            timed.setdefault((task.host, task.release, task.terms.version), []).append(each)
-    for alike in timed.values():
-        change_standing(db, alike[0].task, functools.partial(_timed, alike))
+        if why := failures.get(each.task.id):
+            fail_task(db, now, each.task, why, job=each.exit_status not in _NOT_THE_JOBS_FAULT)
+    timed = [each.task._replace(elapsed_s=each.elapsed_s) for each in reports if each.task.id not in failures]
+    change_standings(db, timed, _timed)
     # What is on offer changes with these, also for this very call.
     moved = {each.task.job: each.task for each in reports if each.task.id in failures or each.task.stage is Stage.LATE}
     for job, task in moved.items():
-        advance_job(db, now, job, editions.policy(db, task))
+        advance_jobs(db, now, [job], editions.policy(db, task))
     add_chores(db, now, sorted({each.task.job for each in reports}))
 
 
-def _timed(reports: list[Report], standing: Standing) -> Standing:
-    speed = standing.speed
-    for each in reports:
-        speed = speed.learn(each.elapsed_s, each.task.terms.usage.flops)
-    return replace(standing, speed=speed)
+def _timed(standing: Standing, task: Task) -> Standing:
+    return replace(standing, speed=standing.speed.learn(task.elapsed_s, task.terms.usage.flops))
 
 
 def _upload_problem(task: Task, claim: Claim, arrived: dict[int, Blob]) -> str | None:

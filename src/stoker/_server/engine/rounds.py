@@ -7,6 +7,7 @@ the hook is called; and files are let go of.
 
 import asyncio
 import functools
+import itertools
 import logging
 import secrets
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge, Los
 from stoker._server.engine.mishaps import log_mishap
 from stoker._server.engine.placing import Winner, place
 from stoker._store import Database, Site, Store
-from stoker._store.served import Output, callers, chores, life, tasks
+from stoker._store.served import Output, callers, chores, finishing, life, tasks
 from stoker._system.files import remove_tree
 
 LEASE_S = 10.0
@@ -86,16 +87,21 @@ class Round:
     def _take(self, db: Database) -> tuple[Edition, dict[int, Case], dict[int, int]]:
         edition, now = self._place.editions.newest(db, self._batch), self._clock()
         taken = chores.take_chores(db, now, self._batch, self._lease, now + LEASE_S, _most_jobs(edition))
-        return edition, {each.job: self._case(db, each.job) for each in taken}, dict(taken)
+        return edition, self._cases(db, [each.job for each in taken]) if taken else {}, dict(taken)
 
-    def _case(self, db: Database, job: int) -> Case:
-        row = life.read_job(db, job)
-        back = [task for task in tasks.open_tasks(db, job) if task.stage in (Stage.RETURNED, Stage.CHECKED)]
-        if row.accepted and (winner := tasks.find_task(db, row.accepted)) and winner.stored_terms:
-            back.append(winner)
-        editions = self._place.editions
-        entries = {t.id: Entry(t, editions.get(db, t.release).release, tasks.uploads(db, t.id)) for t in back}
-        return Case(tasks.parcel(db, job), row.quorum, row.accepted, entries)
+    def _cases(self, db: Database, jobs: list[int]) -> dict[int, Case]:
+        rows, parcels = life.read_jobs(db, jobs), tasks.parcels(db, jobs)
+        still_open = itertools.chain(*tasks.open_tasks_of(db, jobs).values())
+        back = [task for task in still_open if task.stage in (Stage.RETURNED, Stage.CHECKED)]
+        winners = tasks.find_tasks(db, [row.accepted for row in rows.values() if row.accepted])
+        back += [task for task in winners if task.stored_terms]
+        uploads = tasks.uploads_of(db, [task.id for task in back])
+        cases = {job: Case(parcels[job], row.quorum, row.accepted, {}) for job, row in rows.items()}
+        for task in back:
+            cases[task.job].entries[task.id] = Entry(
+                task, self._place.editions.get(db, task.release).release, uploads[task.id]
+            )
+        return cases
 
     async def _renew(self, jobs: list[int]) -> None:
         while True:
@@ -118,20 +124,22 @@ class Round:
         self, db: Database, edition: Edition, cases: dict[int, Case], found: dict[int, Findings]
     ) -> dict[int, int]:
         """Returns the accepted task of each job whose outputs are not in place."""
-        now, winners = self._clock(), {}
+        now, policy = self._clock(), edition.release.policy
         callers.hold_hosts(db, {entry.task.host for case in cases.values() for entry in case.entries.values()})
-        for job in chores.hold_leased(db, found, self._lease):
-            findings = found[job]
-            if still_open := tasks.open_tasks(db, job):
-                for task in still_open:
-                    if fault := findings.faults.get(task.id):
-                        life.fail_task(db, now, task, fault.why, host=fault.is_hosts)
-                    elif task.id in findings.sound and task.stage is Stage.RETURNED:
-                        tasks.record_check(db, task.id, findings.sound[task.id])
-                life.advance_job(db, now, job, edition.release.policy)
-            if (row := life.read_job(db, job)).is_unplaced and row.accepted:
-                winners[job] = row.accepted
-        return winners
+        leased = chores.hold_leased(db, found, self._lease)
+        still_open = list(itertools.chain(*tasks.open_tasks_of(db, leased).values()))
+        faults = {task: fault for task in still_open if (fault := found[task.job].faults.get(task.id))}
+        returned = [task for task in still_open if task.stage is Stage.RETURNED and task not in faults]
+        tasks.record_checks(db, {t.id: found[t.job].sound[t.id] for t in returned if t.id in found[t.job].sound})
+        with_faults = {task.job for task in faults}
+        life.advance_jobs(db, now, {task.job for task in still_open} - with_faults, policy)
+        if faults:  # last, so that they end their hosts' streaks
+            for task, fault in faults.items():
+                life.fail_task(db, now, task, fault.why, host=fault.is_hosts)
+            life.advance_jobs(db, now, with_faults, policy)
+        return {
+            job: row.accepted for job, row in life.read_jobs(db, leased).items() if row.is_unplaced and row.accepted
+        }
 
     async def _place_all(
         self, judge: Judge, edition: Edition, cases: dict[int, Case], winners: dict[int, int]
@@ -153,23 +161,20 @@ class Round:
         self, db: Database, edition: Edition, placed: dict[int, list[Output]], hooks: dict[int, int]
     ) -> tuple[list[int], dict[int, int]]:
         """Returns the jobs that are now done, and those whose hook is owed with the number of the try."""
-        now, done, owed = self._clock(), [], {}
-        for job in chores.hold_leased(db, hooks, self._lease):
-            tries = hooks[job]
+        now, leased = self._clock(), chores.hold_leased(db, hooks, self._lease)
+        for job in leased:
             if job in self._problems:
                 chores.put_off(db, now + _AFTER_A_FAULT_S, job, self._lease, self._problems[job])
-                continue
-            if job in self._lost and life.read_job(db, job).is_unplaced:
+            elif job in self._lost and life.read_jobs(db, [job])[job].is_unplaced:
                 life.give_up_job(db, now, job, self._lost[job])
-            if job in placed and life.finish_job(db, job, placed[job]):
-                done.append(job)
-                tries = int(edition.release.policy.on_accept is not None)
-            life.tidy_job(db, job, hook_owed=tries > 0)
-            if tries:
-                chores.set_hook(db, job, tries + 1)
-                owed[job] = tries
-            else:
-                chores.end_chore(db, now, job, self._lease)
+        jobs = [job for job in leased if job not in self._problems]
+        done = finishing.finish_jobs(db, {job: placed[job] for job in jobs if job in placed})
+        tries = hooks | dict.fromkeys(done, int(edition.release.policy.on_accept is not None))
+        owed = {job: tries[job] for job in jobs if tries[job]}
+        finishing.tidy_jobs(db, jobs, owed)
+        for job in owed:
+            chores.set_hook(db, job, owed[job] + 1)
+        chores.end_chores(db, now, [job for job in jobs if job not in owed], self._lease)
         return done, owed
 
     async def _hook(self, judge: Judge, case: Case, winner: int | None, tries: int) -> None:
@@ -191,8 +196,8 @@ class Round:
                 chores.put_off(db, self._clock() + pause_s, job, self._lease, problem)
             else:
                 chores.set_hook(db, job, 0)
-                life.tidy_job(db, job, hook_owed=False)
-                chores.end_chore(db, self._clock(), job, self._lease)
+                finishing.tidy_jobs(db, [job])
+                chores.end_chores(db, self._clock(), [job], self._lease)
 
         if problem:
             log.warning("Job %s is done, but %s. It will be tried again.", case.job.name, problem)

@@ -7,7 +7,7 @@ from stoker._server.engine.editions import Editions
 from stoker._server.engine.names import is_token, output_name, split_output
 from stoker._store import Database
 from stoker._store.served.litter import add_litter
-from stoker._store.served.tasks import find_task, record_upload, upload_key, uploads
+from stoker._store.served.tasks import find_task, record_upload, upload_key, uploads_of
 
 
 class UploadSlot(NamedTuple):
@@ -40,7 +40,8 @@ def find_slot(db: Database, editions: Editions, secret: str, name: str, token: s
         return _OVER
     if number >= len(task.terms.outputs):
         return _UNKNOWN
-    return UploadSlot(task.id, number, upload_key(task.id, number), max_bytes, uploads(db, task.id).get(number))
+    complete = uploads_of(db, [task.id])[task.id].get(number)
+    return UploadSlot(task.id, number, upload_key(task.id, number), max_bytes, complete)
 
 
 def take_upload(db: Database, slot: UploadSlot, blob: Blob) -> Refusal | None:

@@ -6,6 +6,7 @@ gives an id may be lost, so until a host has used its id, a call that would make
 An account has only so many: beyond them, a new host takes the place of the one that has been silent longest.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from stoker._dispatch import Quota, Speed
 from stoker._model.hosts import HostFacts
 from stoker._model.tasks import recent_credit
 from stoker._store.database import Database, Row
-from stoker._store.served.records import as_json
+from stoker._store.served.records import as_json, marks
 from stoker._store.served.tasks import Task
 
 MOST_HOSTS = 10_000  # of one account
@@ -107,7 +108,7 @@ def hold_hosts(db: Database, hosts: set[int]) -> None:
     """For a transaction that changes several. It takes them before any job, as a call does, so none can deadlock."""
     if hosts and db.for_update:
         db.lock("hosts")
-        db.execute(f"SELECT 1 FROM host WHERE id IN ({','.join(map(str, hosts))}) ORDER BY id {db.for_update}")
+        db.execute(f"SELECT 1 FROM host WHERE id IN {marks(hosts)} ORDER BY id {db.for_update}", tuple(hosts))
 
 
 def standings(db: Database, host: int, releases: list[int]) -> dict[tuple[int, int], Standing]:
@@ -117,15 +118,25 @@ def standings(db: Database, host: int, releases: list[int]) -> dict[tuple[int, i
     return {(release, version): _read_standing(body) for release, version, body in rows}
 
 
-def change_standing(db: Database, task: Task, change: Callable[[Standing], Standing]) -> None:
-    key = (task.host, task.release, task.terms.version)
-    query = f"SELECT body FROM standing WHERE host = ? AND release = ? AND version = ? {db.for_update}"
-    row = db.execute(query, key).fetchone()
-    standing = change(_read_standing(row[0]) if row else Standing())
-    db.execute(
+def change_standings(db: Database, tasks: list[Task], change: Callable[[Standing, Task], Standing]) -> None:
+    """Of each task's host with its version."""
+    if not tasks:
+        return
+    hosts, releases = {task.host for task in tasks}, {task.release for task in tasks}
+    rows = db.execute(
+        f"SELECT host, release, version, body FROM standing WHERE host IN {marks(hosts)}"
+        f" AND release IN {marks(releases)} {db.for_update}",
+        (*hosts, *releases),
+    )
+    before = {row[:3]: _read_standing(row[3]) for row in rows}
+    after: dict[Row, Standing] = {}
+    for task in tasks:
+        key = task.host, task.release, task.terms.version
+        after[key] = change(after.get(key) or before.get(key) or Standing(), task)
+    db.executemany(
         "INSERT INTO standing VALUES (?, ?, ?, ?)"
         " ON CONFLICT (host, release, version) DO UPDATE SET body = excluded.body",
-        (*key, as_json(standing)),
+        [(*key, as_json(standing)) for key, standing in after.items()],
     )
 
 
@@ -136,13 +147,18 @@ def account_credit(db: Database, now: float, account: int) -> Credit:
     return Credit(row[0], recent_credit(row[1], now - row[2])) if row else Credit()
 
 
-def grant_credit(db: Database, now: float, task: Task, credit: float) -> None:
-    db.execute("UPDATE attempt SET credit = ? WHERE id = ?", (credit, task.id))
-    db.execute("INSERT INTO account_credit (account) VALUES (?) ON CONFLICT (account) DO NOTHING", (task.account,))
-    for table, key, row in (("host", "id", task.host), ("account_credit", "account", task.account)):
-        query = f"SELECT recent_credit, credit_at FROM {table} WHERE {key} = ? {db.for_update}"
-        recent, at = db.execute(query, (row,)).fetchone()
-        db.execute(
+def grant_credit(db: Database, now: float, earned: list[tuple[Task, float]]) -> None:
+    """To each task's host and account."""
+    by_host, by_account = defaultdict[int, float](float), defaultdict[int, float](float)
+    for task, credit in earned:
+        by_host[task.host] += credit
+        by_account[task.account] += credit
+    query = "INSERT INTO account_credit (account) VALUES (?) ON CONFLICT (account) DO NOTHING"
+    db.executemany(query, [(account,) for account in sorted(by_account)])
+    for table, key, gains in (("host", "id", by_host), ("account_credit", "account", by_account)):
+        query = f"SELECT {key}, recent_credit, credit_at FROM {table} WHERE {key} IN {marks(gains)} ORDER BY {key}"
+        rows = db.execute(query + db.for_update, tuple(gains))
+        db.executemany(
             f"UPDATE {table} SET credit = credit + ?, recent_credit = ?, credit_at = ? WHERE {key} = ?",
-            (credit, recent_credit(recent, now - at, credit), now, row),
+            [(gains[row], recent_credit(recent, now - at, gains[row]), now, row) for row, recent, at in rows],
         )

@@ -50,8 +50,6 @@ def renew_lease(db: Database, jobs: Collection[int], lease: str, until: float) -
 
 def hold_leased(db: Database, jobs: Collection[int], lease: str) -> list[int]:
     """Those that are still under the lease. Their rows are held before their chores', as in a call."""
-    if not jobs:
-        return []
     if db.for_update:
         db.execute(f"SELECT 1 FROM job WHERE id IN {marks(jobs)} ORDER BY id {db.for_update}", tuple(jobs))
     query = f"SELECT job FROM chore WHERE job IN {marks(jobs)} AND lease = ? ORDER BY job {db.for_update}"
@@ -62,10 +60,13 @@ def set_hook(db: Database, job: int, next_try: int) -> None:
     db.execute("UPDATE chore SET hook = ? WHERE job = ?", (next_try, job))
 
 
-def end_chore(db: Database, now: float, job: int, lease: str) -> None:
-    """It is due again at once if there has been news meanwhile."""
-    if not db.execute("DELETE FROM chore WHERE job = ? AND lease = ? AND again = 0", (job, lease)).rowcount:
-        put_off(db, now, job, lease, None)
+def end_chores(db: Database, now: float, jobs: Collection[int], lease: str) -> None:
+    """One is due again at once if there has been news meanwhile."""
+    query = f"DELETE FROM chore WHERE job IN {marks(jobs)} AND lease = ? AND again = 0 RETURNING job"
+    ended = {job for (job,) in db.execute(query, (*jobs, lease))}
+    for job in jobs:
+        if job not in ended:
+            put_off(db, now, job, lease, None)
 
 
 def put_off(db: Database, until: float, job: int, lease: str, problem: str | None) -> None:

@@ -51,7 +51,7 @@ class Trickle(Struct, frozen=True):
 
 def marks(values: Sized) -> str:
     """For `IN`: one statement for many rows costs much less than one for each."""
-    return f"({','.join('?' * len(values))})"
+    return f"({','.join('?' * len(values)) or 'NULL'})"
 
 
 def as_json(value: object) -> str:

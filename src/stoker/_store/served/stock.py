@@ -11,10 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from stoker._dispatch import Speed
-from stoker._model.batch import Work
 from stoker._store.database import Database, Row
 from stoker._store.served.records import as_json, marks
-from stoker._store.served.tasks import Parcel, Terms
+from stoker._store.served.tasks import Parcel, Task, Terms, read_work
 
 RETRY_PAUSE_S = 120.0
 
@@ -66,7 +65,7 @@ class Speeds(Struct, frozen=True, omit_defaults=True):
     versions: dict[int, Speed] = {}
 
 
-_read_speeds, _read_work = msgspec.json.Decoder(Speeds).decode, msgspec.json.Decoder(Work).decode
+_read_speeds = msgspec.json.Decoder(Speeds).decode
 
 
 class Stock(NamedTuple):
@@ -113,7 +112,7 @@ def pick(db: Database, now: float, stock: Stock, taker: Taker, limit: int) -> li
 
 def _pick(row: Row) -> Pick:
     job, name, work, md5, wanted, tried = row
-    return Pick(Parcel(job, name, _read_work(work), md5), wanted, bool(tried))
+    return Pick(Parcel(job, name, read_work(work), md5), wanted, bool(tried))
 
 
 def claim(db: Database, jobs: list[int], taker: Taker, quorum: int | None) -> None:
@@ -138,13 +137,18 @@ def add_tasks(
     return dict(rows.fetchall())
 
 
-def learn_speed(db: Database, release: int, terms: Terms, elapsed_s: float) -> None:
-    row = db.execute(f"SELECT body FROM speed WHERE release = ? {db.for_update}", (release,)).fetchone()
-    before, rated = _speeds(row and row[0]), terms.usage.flops
-    version = before.versions.get(terms.version, Speed()).learn(elapsed_s, rated)
-    after = Speeds(before.size.learn(elapsed_s, rated), before.versions | {terms.version: version})
-    query = "INSERT INTO speed VALUES (?, ?) ON CONFLICT (release) DO UPDATE SET body = excluded.body"
-    db.execute(query, (release, as_json(after)))
+def learn_speeds(db: Database, valid: list[Task]) -> None:
+    for release in sorted({task.release for task in valid}):
+        row = db.execute(f"SELECT body FROM speed WHERE release = ? {db.for_update}", (release,)).fetchone()
+        before = _speeds(row and row[0])
+        size, versions = before.size, dict(before.versions)
+        for task in valid:
+            if task.release == release:
+                version, rated = (terms := task.terms).version, terms.usage.flops
+                versions[version] = versions.get(version, Speed()).learn(task.elapsed_s, rated)
+                size = size.learn(task.elapsed_s, rated)
+        query = "INSERT INTO speed VALUES (?, ?) ON CONFLICT (release) DO UPDATE SET body = excluded.body"
+        db.execute(query, (release, as_json(Speeds(size, versions))))
 
 
 def _speeds(body: str | None) -> Speeds:

@@ -35,7 +35,7 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     own: HeldVersion | None = None
 
 
-_read_terms = msgspec.json.Decoder(Terms).decode
+read_terms, read_work = msgspec.json.Decoder(Terms).decode, msgspec.json.Decoder(Work).decode
 
 
 class Task(NamedTuple):
@@ -57,7 +57,7 @@ class Task(NamedTuple):
     @property
     def terms(self) -> Terms:
         """Of an open task, or an accepted one."""
-        return _read_terms(self.stored_terms or "")
+        return read_terms(self.stored_terms or "")
 
 
 class Parcel(NamedTuple):
@@ -76,10 +76,9 @@ class Report(NamedTuple):
     stderr: str
 
 
-def parcel(db: Database, job: int) -> Parcel:
-    query = "SELECT name, work, (SELECT md5 FROM input WHERE job = job.id) FROM job WHERE id = ?"
-    name, work, md5 = db.execute(query, (job,)).fetchone()
-    return Parcel(job, name, msgspec.json.decode(work, type=Work), md5)
+def parcels(db: Database, jobs: Collection[int]) -> dict[int, Parcel]:
+    query = f"SELECT id, name, work, (SELECT md5 FROM input WHERE job = job.id) FROM job WHERE id IN {marks(jobs)}"
+    return {job: Parcel(job, name, read_work(work), md5) for job, name, work, md5 in db.execute(query, tuple(jobs))}
 
 
 def find_task(db: Database, task: int, *, lock: bool = False) -> Task | None:
@@ -98,7 +97,14 @@ def awaited_tasks(db: Database, host: int) -> list[Task]:
 
 
 def open_tasks(db: Database, job: int) -> list[Task]:
-    return sorted(map(_task, db.execute(f"{_TASKS} job.id = ? AND {OPEN}", (job,))))
+    return open_tasks_of(db, [job])[job]
+
+
+def open_tasks_of(db: Database, jobs: Collection[int]) -> dict[int, list[Task]]:
+    found: dict[int, list[Task]] = {job: [] for job in jobs}
+    for task in sorted(map(_task, db.execute(f"{_TASKS} attempt.job IN {marks(jobs)} AND {OPEN}", tuple(jobs)))):
+        found[task.job].append(task)
+    return found
 
 
 def overdue_jobs(db: Database, now: float, limit: int) -> list[tuple[int, int]]:
@@ -139,17 +145,16 @@ def record_resend(db: Database, task: int, due_at: float) -> None:
     db.execute("UPDATE attempt SET resends = resends + 1, due_at = ? WHERE id = ?", (due_at, task))
 
 
-def record_check(db: Database, task: int, agrees: list[int]) -> None:
-    query = "UPDATE attempt SET stage = 'checked', agrees = ?, detail = ? WHERE id = ?"
-    db.execute(query, (as_json(agrees), "its result has yet to be confirmed", task))
+def record_checks(db: Database, agreeing: dict[int, list[int]]) -> None:
+    """By task, the earlier ones that it agrees with."""
+    db.executemany(
+        "UPDATE attempt SET stage = 'checked', agrees = ?, detail = 'its result has yet to be confirmed' WHERE id = ?",
+        [(as_json(agrees), task) for task, agrees in agreeing.items()],
+    )
 
 
 def upload_key(task: int, number: int) -> str:
     return f"up/{task}/{number}"
-
-
-def uploads(db: Database, task: int) -> dict[int, Blob]:
-    return uploads_of(db, [task])[task]
 
 
 def uploads_of(db: Database, tasks: Collection[int]) -> dict[int, dict[int, Blob]]:
