@@ -19,10 +19,11 @@ from typing import NamedTuple
 VERBATIM = frozenset({"stderr_out", "command_line", "message", "body", "description", "terms_of_use", "error_msg"})
 MOST_TAGS, MOST_OPEN, MOST_FLAWS = 4_000_000, 256, 10_000
 
+_NAME = r"[A-Za-z_][a-z_\w.:-]*"  # the usual letters are spelt out, as \w is slow
 # The launcher runs this on Python 3.8, which has no possessive quantifiers. So no repeat may match what follows it,
 # which would take quadratic time, and no group is repeated, which would take memory for each turn.
 # Most elements hold plain text, and the first branch takes one of those whole.
-_TOKEN = re.compile(r"<(?:([a-zA-Z_][\w.:-]*)>([^<]*)</\1>|(!--|!\[CDATA\[)|(/?)([A-Za-z_][\w.:-]*)([\s/][^<>]*)?>)")
+_TOKEN = re.compile(rf"<(?:({_NAME})>([^<]*)</\1>|(!--|!\[CDATA\[)|(/?)({_NAME})([\s/][^<>]*)?>)")
 _SECTION_ENDS = {"!--": "-->", "![CDATA[": "]]>"}
 _SECTION = re.compile(r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:]]>|\Z)", re.DOTALL)
 _STRAY = re.compile(
@@ -124,6 +125,14 @@ class Element:
         return default if (child := self.find(tag)) is None else child.text
 
 
+class _Leaf(Element):
+    """Plain text between two tags, as most elements are. What is the same for all of them is not set for each."""
+
+    __slots__ = ()
+    children: list[Element] = []  # noqa: RUF012
+    closed, attributes = True, ""
+
+
 class Flaw(NamedTuple):
     element: Element
     problem: str
@@ -193,11 +202,8 @@ class _Reader:
         source, add, new, any_case = self._source, self._loose.append, Element.__new__, self._any_case
         for match in _TOKEN.finditer(source.text, position):
             if tag := match[1]:
-                element = new(Element)  # a server spends its time here, and a call of __init__ would add half to it
+                element = new(_Leaf)  # a server spends its time here, and a call of __init__ would add half to it
                 element.tag = tag.lower() if any_case else tag
-                element.children = []
-                element.closed = True
-                element.attributes = ""
                 element._source = source
                 element._start, element._end = match.span(2)
                 add(element)

@@ -40,7 +40,8 @@ class Store:
         self._mine = threading.local()
         self._queue: deque[_Write] = deque()
         self._group = 1 if site.database_url else _LARGEST_GROUP
-        self._writers = ThreadPoolExecutor(_THREADS if site.database_url else 1, "store-write")
+        self._writer_count = _THREADS if site.database_url else 1
+        self._writers = ThreadPoolExecutor(self._writer_count, "store-write")
         self._readers = ThreadPoolExecutor(_THREADS, "store-read")
 
     async def write(self, work: Callable[[Database], T], *, is_small: bool = False) -> T:
@@ -51,7 +52,8 @@ class Store:
         """
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append((work, done, is_small))
-        self._writers.submit(self._write_group)
+        if len(self._queue) <= self._writer_count:  # or else every writer has been called for those before it
+            self._writers.submit(self._write_all)
         return await done
 
     async def read(self, work: Callable[[Database], T]) -> T:
@@ -79,6 +81,10 @@ class Store:
                 self._connections.append(self._mine.db)
         db: Database = self._mine.db
         return db
+
+    def _write_all(self) -> None:
+        while self._queue:
+            self._write_group()
 
     def _write_group(self) -> None:
         group: list[_Write] = []
