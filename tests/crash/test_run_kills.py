@@ -1,5 +1,6 @@
 """SIGKILL for `stoker run`. A job that was running may run again; one that the run has called done never does."""
 
+import errno
 import re
 import time
 from collections import Counter
@@ -68,6 +69,19 @@ def test_run_killed_at_any_step_resumes(scenes, mishaps):
         check_resumes(stoker, words, 2)
 
     at_every_step(scenes, mishaps, scenario, sample=3)
+
+
+def test_job_is_not_called_done_before_its_record_is_synced(stoker, mishaps):
+    words = prepare(stoker, 2, f'[ "$1" = 1 ] || {{ {until(stoker.folder / "go")}; }}')
+    with (mishap := mishaps()).on(stoker):
+        run = stoker.start(*words)
+    eventually(lambda: announced(stoker) == ["1"] and len(stoker.lines("starts")) == 2, "one job to be left")
+    mishap.fail(errno.EIO, under=stoker.folder)
+    stoker.write("go")
+    assert run.process.wait() == 1
+    assert "The disk is full, read-only or failing" in run.output
+    assert announced(stoker) == ["1"]
+    check_resumes(stoker, words, 2)
 
 
 def test_listening_run_killed_at_any_step_leaves_nothing_on_offer_without_its_quorum(scenes, mishaps):

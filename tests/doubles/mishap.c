@@ -1,8 +1,9 @@
 /* Preloaded into one process, to kill it at a chosen step, make its disk fail, or move its wall clock.
  * Its children are left alone. tests/support/mishaps.py is the other half.
  *
- * A step is a commit (from the first write to a SQLite log until its sync, or a COMMIT sent to PostgreSQL), any
- * other sync, a rename or a link. Each is added to $MISHAP/steps as "kind path". $MISHAP/orders is read live. */
+ * A step is a commit (from its first write to a SQLite log until its sync or the next, or a COMMIT sent to
+ * PostgreSQL), any other sync, a rename or a link. Each is added to $MISHAP/steps as "kind path".
+ * $MISHAP/orders is read live. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -23,6 +24,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#define FRAME_HEADER 24 /* bytes; its second word is 0 unless the frame ends a commit */
 #define REAL(name) ({ static __typeof__(name) *real; real ? real : (real = dlsym(RTLD_NEXT, #name)); })
 
 static struct orders {
@@ -33,6 +35,7 @@ static pid_t chosen;
 static int steps_fd;
 static int64_t steps;
 static __thread int64_t open_commit;
+static __thread int is_whole; /* the open commit has written its last frame's header */
 
 __attribute__((constructor)) static void start(void) {
     const char *folder = getenv("MISHAP");
@@ -62,10 +65,11 @@ static char *locate(char path[PATH_MAX], int fd, const char *name) {
     return path;
 }
 
-/* A full disk refuses only what needs room. Standard output and error always work. */
+/* A full disk refuses only what needs room, and EIO only the sync of a log.
+ * Standard output and error always work. */
 static int refused(int fd, const char *name, int needs_room) {
     char path[PATH_MAX];
-    if (!orders || !orders->error || !active() || (!name && fd <= 2)) return 0;
+    if (!orders || !orders->error || orders->error == EIO || !active() || (!name && fd <= 2)) return 0;
     if (!needs_room && orders->error != EROFS) return 0;
     if (strncmp(locate(path, fd, name), orders->under, strlen(orders->under))) return 0;
     errno = orders->error;
@@ -99,9 +103,10 @@ static int is_log(int fd) {
 }
 
 static int synced(int fd, int (*call)(int)) {
+    if (active() && orders->error == EIO && is_log(fd)) return errno = EIO, -1;
     if (!open_commit || !is_log(fd)) return STEP("sync", fd, NULL, call(fd));
     int64_t step = open_commit;
-    open_commit = 0;
+    open_commit = is_whole = 0;
     return after(step, call(fd));
 }
 
@@ -110,7 +115,11 @@ int fdatasync(int fd) { return synced(fd, REAL(fdatasync)); }
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t at) {
     if (refused(fd, NULL, 1)) return -1;
-    if (active() && !open_commit && is_log(fd)) open_commit = before("commit", fd, NULL);
+    if (active() && is_log(fd)) {
+        if (size == FRAME_HEADER && is_whole) open_commit = after(open_commit, 0);
+        if (size == FRAME_HEADER) is_whole = memcmp((const char *)data + 4, "\0\0\0", 4);
+        if (!open_commit) open_commit = before("commit", fd, NULL);
+    }
     return REAL(pwrite64)(fd, data, size, at);
 }
 

@@ -4,7 +4,7 @@
     with mishap.on(stoker):                       # what starts inside is affected, and its children are not
         client = volunteer.start(project)
     mishap.steps()                                # ["commit /.../client.db-wal", "rename /.../out", ...] so far
-    mishap.fail(errno.ENOSPC, under=folder)       # or EROFS; until mishap.mend()
+    mishap.fail(errno.ENOSPC, under=folder)       # or EROFS, or EIO for syncs alone; until mishap.mend()
     mishap.move_clock(-86400)                     # seconds from the true time
 
     for step, after in kill_points(len(mishap.steps()), sample=6):

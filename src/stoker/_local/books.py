@@ -29,6 +29,8 @@ class Books:
         self.counts = project.counts(batch.id)
         self.attempts: dict[TaskId, Attempt] = {}  # that have no outcome yet
         self._news: list[News] = []
+        self._retries_said: dict[int, News] = {}  # in this step, by job
+        self._is_synced = True
         self._routine: deque[News] = deque(maxlen=_NEWS_KEPT)
         self._notable: deque[News] = deque(maxlen=_NEWS_KEPT)
         self._cancelled: set[TaskId] = set()  # attempts that are being stopped
@@ -49,14 +51,18 @@ class Books:
         self.counts = self._project.counts(self.batch.id)
 
     def record(self, step: c.Step) -> None:
-        with self._project.transaction():
+        """Only the next `take_news` syncs it, so a new job does not wait for the disk."""
+        starts = [command for command in step.commands if isinstance(command, c.StartTask)]
+        if not (step.changes or starts or self._cancelled):
+            return
+        self._is_synced, self._retries_said = False, {}
+        with self._project.db.unsynced_transaction():
             for change in step.changes:
                 self._record(change)
             for task in [task for task in self._cancelled if not self._station.host.explain(task)]:
                 self._end_cancelled(self.attempts.pop(task))
-            for command in step.commands:
-                if isinstance(command, c.StartTask):
-                    self._begin(command)
+            for start in starts:
+                self._begin(start)
         while self._after_commit:
             self._after_commit.pop()()
 
@@ -64,6 +70,10 @@ class Books:
         self._news.append(News(kind, words, self.counts.done + self.counts.failed, self.counts.total))
 
     def take_news(self) -> list[News]:
+        """What it tells of is on the disk."""
+        if not self._is_synced:
+            self._project.db.sync()
+            self._is_synced = True
         news, self._news = self._news, []
         for item in news:
             (self._routine if item.kind in (Kind.START, Kind.DONE) else self._notable).append(item)
@@ -137,6 +147,8 @@ class Books:
             self.counts.waiting += 1
             kind = Kind.STOPPED if outcome is Outcome.STOPPED else Kind.RETRY
             self.say(kind, f"{job.name} on {attempt.place}: {detail.removeprefix(f'{attempt.place}: ')}")
+            if kind is Kind.RETRY:
+                self._retries_said[job.id] = self._news[-1]
             return
         self.feeder.release(job.name)
         self.feeder.note_time(attempt.seconds)
@@ -175,10 +187,8 @@ class Books:
             return
         self.counts.waiting -= 1
         self.counts.failed += 1
-        # If its last attempt ended in this step, it was announced as one that would be followed by another.
-        self._news = [
-            news for news in self._news if not (news.kind is Kind.RETRY and news.text.startswith(f"{job.name} "))
-        ]
+        if retry := self._retries_said.pop(job.id, None):  # its last attempt is not followed by another after all
+            self._news.remove(retry)
         self.say(Kind.FAILED, f"{job.name} on {last.place}: {verdict}")
         if last.place in self._unconfirmed and all(attempt.cards == last.cards for attempt in attempts):
             self._unconfirmed[last.place] += 1

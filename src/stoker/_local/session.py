@@ -1,6 +1,7 @@
 """The event loop of a run: tells the core what happened, stores its changes, and performs its commands."""
 
 import asyncio
+import contextlib
 import signal
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from stoker._local.waits import Waits
 from stoker._model import commands as c
 from stoker._model import events as e
 from stoker._model.devices import DeviceId
+from stoker._model.errors import StateError
 from stoker._model.work import Exit, TaskId
 from stoker._runner import Handle, Runner
 from stoker._station import control
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 READ_EVERY_S = 1.0
 SHOW_EVERY_S = 0.25
+TELL_EVERY_S = 0.02  # at most; jobs that end so close together share a sync
 GUESTS_EVERY_S = 0.5
 _AFTER_KILL_S = 2.0
 _TOLD_TO_END = (-signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGTERM)
@@ -57,6 +60,7 @@ class Session:
         self._uses_cards = self._answers.uses_cards
         self._wake_at: float | None = None
         self._read_now = asyncio.Event()
+        self._stepped = asyncio.Event()
         self._leave_at: float | None = None
 
     async def run(self, preferences: e.Preferences) -> str | None:
@@ -67,6 +71,7 @@ class Session:
         else:
             await self._station.learn_what_to_hide()
         self._step()
+        self._tell()
         refusal = self._station.host.could_never_run(self._batch.variants)
         if refusal and not self._feeder.leave_to_others():
             return "; ".join([self._station.words(refusal), *self._station.notes])
@@ -75,11 +80,13 @@ class Session:
                 self._books.say(Kind.NOTE, f"Variant {variant.id} is not used: {self._station.words(refusal)}.")
         catch_signals(self._interrupt)
         self._inbox.spawn(self._watch())
+        self._inbox.spawn(self._keep_telling())
         if self._display.live:
             self._inbox.spawn(self._show())
         try:
             async with control.serving(self._layout.socket, self._answers, lambda w: self._books.say(Kind.NOTE, w)):
                 await self._loop()
+            self._tell()
         finally:
             await self._end_all()
         self._answers.leave_keepsake(self._layout)
@@ -121,7 +128,7 @@ class Session:
             self._perform(command)
         if not self.interrupted:
             self._waits.announce()
-        self._display.tell(self._books.take_news())
+        self._stepped.set()
 
     def _perform(self, command: c.Command) -> None:
         match command:
@@ -174,10 +181,20 @@ class Session:
             min(used, attempts[task].start.variant.demand.ram_bytes) for task, used in self._runner.survey().items()
         )
 
+    def _tell(self) -> None:
+        self._stepped.clear()
+        self._display.tell(self._books.take_news())
+
+    async def _keep_telling(self) -> None:
+        while await self._stepped.wait():
+            self._tell()
+            await asyncio.sleep(TELL_EVERY_S)
+
     async def _show(self) -> None:
         while True:
             await asyncio.sleep(SHOW_EVERY_S)
             await self._inbox.caught_up()
+            self._tell()
             self._display.show(self._answers.status())
 
     def _interrupt(self, number: int) -> None:
@@ -195,6 +212,8 @@ class Session:
         """After an error, tasks are still running. They get their grace period."""
         for handle in self._handles.values():
             handle.stop()
+        with contextlib.suppress(StateError):
+            self._tell()
         while self._handles and not self._leave_at:
             await asyncio.sleep(0.05)
         await self._inbox.close()

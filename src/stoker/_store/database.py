@@ -114,6 +114,13 @@ class Database(abc.ABC):
         """All or nothing. Inside another, it is a savepoint."""
         return self.savepoint() if self._depth else self._block(self._BEGIN_WRITING, "COMMIT", "ROLLBACK")
 
+    def unsynced_transaction(self) -> contextlib.AbstractContextManager[None]:
+        """Its commit outlasts a kill at once, but a power cut perhaps only after `sync` or the next usual commit."""
+        return self.transaction()
+
+    def sync(self) -> None:  # noqa: B027
+        """Put every commit on the disk."""
+
     def savepoint(self) -> contextlib.AbstractContextManager[None]:
         """An exception undoes what was done inside, and the transaction can go on."""
         name = f"level{self._depth}"

@@ -1,4 +1,4 @@
-"""SQLite: a write-ahead log, one writer at a time, and a sync at every commit."""
+"""SQLite: a write-ahead log, one writer at a time, and a sync at every commit that does not decline it."""
 
 import contextlib
 import os
@@ -80,6 +80,20 @@ class Sqlite(Database):
                 yield from rows
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._clear(error) from error
+
+    @contextlib.contextmanager
+    def unsynced_transaction(self) -> Iterator[None]:
+        self.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self.execute("PRAGMA synchronous = FULL")
+
+    def sync(self) -> None:
+        """SQLite syncs its log only for a commit that has written something."""
+        with self.transaction():
+            self.write_format(*self.read_format())
 
     def lock(self, name: str) -> None:
         """A transaction holds the whole database."""
