@@ -439,6 +439,13 @@ async def test_cancelled_run_leaves_no_process(host):
 
 
 @scenario
+async def test_what_an_app_leaves_running_is_gone_before_its_run_ends(host):
+    result = host.job(host.version(f"setsid sleep 600 & echo $! > left; echo done > out; {FINISH}"))
+    await host.runs[host.start(result)]
+    assert not alive((host.slot(result) / "left").read_text())
+
+
+@scenario
 async def test_frozen_app_is_silent_except_while_it_is_suspended(host, probe_app):
     app = host.start(host.job(host.version(probe_app), "--until go"))
     await host.until(lambda: app.progress.fraction)

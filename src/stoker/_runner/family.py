@@ -33,8 +33,13 @@ class Family:
         self._owners: dict[int, Owner] = {self._pid: Other.HELPER, helper: Other.HELPER}
         self._members: dict[Owner, dict[int, int]] = {}  # pids, and when each was born
         self._glanced: object = None
-        self.threads = [self._pid]  # an orphan falls to our first, or on an old kernel to the one that started its task
+        self._adopters = [self._pid]  # the threads to which an orphan may fall
         self.starting = 0  # leaders that another thread is starting; until they are found, they pass for strays
+
+    def add_starter(self, thread: int) -> None:
+        """An orphan falls to our first thread, or under Linux 3 perhaps to the one that started its task."""
+        if os.uname().release.startswith("3."):
+            self._adopters.append(thread)
 
     def found(self, mark: str, leader: int) -> None:
         self._sessions[leader] = mark
@@ -67,7 +72,7 @@ class Family:
 
     def after_exit(self) -> None:
         """A refresh, unless nothing can be left of the leaders that were reaped: it would have fallen to us."""
-        children = processes.children(self.threads) if self._adopts else None
+        children = processes.children(self._adopters) if self._adopts else None
         if children is None or any(
             self._owners.get(pid) is not Other.HELPER for pid in children - self._sessions.keys()
         ):

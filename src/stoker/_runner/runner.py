@@ -226,7 +226,7 @@ class Runner:
             self._family.starting -= 1
 
     def _become_starter(self, priority: Priority) -> None:
-        self._family.threads.append(threading.get_native_id())
+        self._family.add_starter(threading.get_native_id())
         processes.take_priority(priority)
 
     def _child_exited(self) -> None:

@@ -90,18 +90,18 @@ def replacing(path: Path, mode: int = 0o666, *, durable: bool = True) -> Iterato
 
     Only a crash leaves a draft beside it, whose name begins with DRAFT. Unless `durable`, a power cut may empty it.
     """
-    draft = path.with_name(f"{DRAFT}{os.urandom(6).hex()}")
+    draft = os.path.join(os.path.dirname(path), f"{DRAFT}{os.urandom(6).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        os.replace(draft, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
-            draft.unlink()
-        if isinstance(error, OSError) and error.filename == str(draft):
+            os.unlink(draft)
+        if isinstance(error, OSError) and error.filename == draft:
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     if durable:
