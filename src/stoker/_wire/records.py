@@ -40,11 +40,13 @@ class Status(IntEnum):
     ABORTED_BY_PROJECT = 202
     ABORTED_BY_USER = 203
     OVERDUE = 209
-    TRANSFER_FAILED = -114
+    DOWNLOAD_GIVEN_UP = -114
+    UPLOAD_GIVEN_UP = -115
     WRONG_MD5 = -119
     BAD_SIGNATURE = -120
     FILE_TOO_BIG = -131
-    FILE_MISSING = -161
+    OUTPUT_MISSING = -161  # BOINC's "not found", by which projects know it
+    FILE_MISSING = -163
     COULD_NOT_START = -185
     DOWNLOAD_FAILED = -186
     UPLOAD_FAILED = -187

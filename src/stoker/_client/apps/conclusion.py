@@ -64,7 +64,7 @@ async def _deliver(task: Task, output: Output) -> None:
                 task.alert(f"Cannot keep the outputs of a finished task: {cause(error)}. It will wait.", _TOPIC)
                 await asyncio.sleep(MACHINE_RETRY_S)
                 continue
-            output.file.status, output.file.error_msg = Status.FILE_MISSING, f"it could not be kept: {cause(error)}"
+            output.file.status, output.file.error_msg = Status.OUTPUT_MISSING, f"it could not be kept: {cause(error)}"
             task.save(output.file)
         else:
             if facts:

@@ -46,7 +46,7 @@ async def start_uploads(task: Task, slot: Slot, listener: Listener) -> None:
         name = requests[0].removeprefix(UPLOAD_REQUEST)
         file_name = next((ref.file_name for ref in task.result.files if _logical(ref) == name), "")
         file = task.project.files.get(file_name)
-        status = await _start_upload(task, slot, file, listener) if file else Status.FILE_MISSING
+        status = await _start_upload(task, slot, file, listener) if file else Status.OUTPUT_MISSING
         if status is not None:
             _leave(task, slot, UPLOAD_STATUS + name, f"<status>{status:d}</status>\n")
         slot.remove(requests[0])
@@ -68,7 +68,7 @@ async def _start_upload(task: Task, slot: Slot, file: File, listener: Listener) 
         task.say(f"asked for an upload, but {file.name} could not be made ready: {cause(error)}.")
         return Status.UPLOAD_FAILED
     if facts is None or not task.current:
-        return Status.FILE_MISSING
+        return Status.OUTPUT_MISSING
     output.note(task, *facts)
     listener.upload_wanted(task.project, task.result, file)
     return None

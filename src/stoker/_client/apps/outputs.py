@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
     def problem(self) -> tuple[Status, str] | None:
         if (source := self.source()) is None:
-            return None if self.optional else (Status.FILE_MISSING, f"it did not write its output {self.entry.name}")
+            return None if self.optional else (Status.OUTPUT_MISSING, f"it did not write its output {self.entry.name}")
         size, limit = size_of(source), self.file.max_nbytes
         if 0 < limit < size:
             return Status.FILE_TOO_BIG, f"its output {self.entry.name} has {size} bytes, and may have {limit:.0f}"

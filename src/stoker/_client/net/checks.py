@@ -34,7 +34,7 @@ async def verify(context: Context, project: Project, file: File) -> str | None:
 
 def place_of(project: Project, file: File) -> Path:
     if problem := file_name_problem(file.name):
-        raise Refused(f"its name {problem}", Status.TRANSFER_FAILED)
+        raise Refused(f"its name {problem}")
     return project.folder / file.name
 
 

@@ -96,7 +96,7 @@ class Download:
             await check(self._context, self._project, self._file, self._content)
         except WebError as error:
             if error.status in _GONE:
-                raise Refused(str(error), Status.TRANSFER_FAILED) from None
+                raise Refused(str(error)) from None
             raise
         except Refused:
             discard_partial(self._project, self._file)
@@ -134,7 +134,7 @@ class Download:
             raise self._too_long(most) from None
         except WebError as error:
             if offset and error.status == _BAD_RANGE:
-                raise Refused(str(error), Status.TRANSFER_FAILED) from None
+                raise Refused(str(error)) from None
             raise
         if size and start + self._meter.moved < size and (response.status == 206 or not framed):
             raise WebError("the answer was cut short")
@@ -149,7 +149,7 @@ class Download:
                     target.write(piece)
                     await asyncio.sleep(0)
         except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise Refused("it is not a whole gzip file", Status.TRANSFER_FAILED) from None
+            raise Refused("it is not a whole gzip file") from None
         self._partial.unlink()
 
     def _size_on_the_wire(self) -> int | None:

@@ -21,6 +21,6 @@ class BadAddress(WebError):
 class Refused(Exception):
     """A transfer that would end in the same way if it were tried again at that address."""
 
-    def __init__(self, cause: str, status: int) -> None:
+    def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
-        self.status = status  # BOINC's error number
+        self.status = status  # BOINC's error number, if it has one for the cause

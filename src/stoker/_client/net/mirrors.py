@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from stoker._client.net.errors import BadAddress, Refused, WebError
-from stoker._wire.records import Status
 
 
 async def in_turn(urls: Sequence[str], attempt: Callable[[str], Awaitable[None]]) -> None:
@@ -13,9 +12,9 @@ async def in_turn(urls: Sequence[str], attempt: Callable[[str], Awaitable[None]]
         try:
             return await attempt(url)
         except BadAddress as error:
-            refusal = refusal or Refused(str(error), Status.TRANSFER_FAILED)
+            refusal = refusal or Refused(str(error))
         except Refused as error:
             refusal = refusal or error
         except WebError as error:
             passing = passing or error
-    raise passing or refusal or Refused("the project gave no address for it", Status.TRANSFER_FAILED)
+    raise passing or refusal or Refused("the project gave no address for it")

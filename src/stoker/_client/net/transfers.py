@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 
 from stoker._client.context import Context
 from stoker._client.log import Priority
-from stoker._client.net.checks import verify
 from stoker._client.net.download import Download, discard_partial
 from stoker._client.net.errors import Refused, WebError
 from stoker._client.net.traffic import Meter, Moving, Traffic
@@ -23,8 +22,6 @@ from stoker._client.state import Project
 from stoker._model.units import DAY_S
 from stoker._wire.records import PRESENT, File, Status, Transfer
 from stoker._wording.text import duration
-
-__all__ = ["Moving", "Transfers", "verify"]
 
 _FIRST_BACKOFF_S = 4.0
 _LONGEST_BACKOFF_S = 6 * 3600.0
@@ -107,7 +104,7 @@ class Transfers:
 
     def give_up(self, project: Project, file: File) -> None:
         if job := self._find(project, file):
-            self._end(job, file, Refused("the user aborted it", Status.TRANSFER_FAILED))
+            self._end(job, file, Refused("the user aborted it"))
 
     def retry(self, project: Project, file: File) -> None:
         if job := self._find(project, file):
@@ -235,7 +232,7 @@ class Transfers:
     def _back_off(self, job: _Job, file: File, cause: str) -> None:
         lane, transfer, now = job.lane, job.transfer, time.time()
         if now - transfer.first_request_time > _GIVE_UP_DAYS * DAY_S:
-            self._end(job, file, Refused(f"it has failed for {_GIVE_UP_DAYS} days: {cause}", Status.TRANSFER_FAILED))
+            self._end(job, file, Refused(f"it has failed for {_GIVE_UP_DAYS} days: {cause}"))
             return
         delay_s = _backoff_s(transfer.num_retries)
         transfer.num_retries += 1
@@ -257,7 +254,8 @@ class Transfers:
         file.transfer, file.error_msg = None, str(refusal) if refusal else None
         if refusal:
             discard_partial(project, file)
-            file.status = int(refusal.status)
+            given_up = Status.UPLOAD_GIVEN_UP if job.lane.upload else Status.DOWNLOAD_GIVEN_UP
+            file.status = int(refusal.status or given_up)
             self._context.log.say(f"Giving up on {job.title}: {refusal}", project, Priority.ERROR)
         else:
             file.status, file.uploaded = PRESENT, file.uploaded or job.lane.upload

@@ -29,9 +29,9 @@ class Upload:
         try:
             facts = self._place.stat()
         except FileNotFoundError:
-            raise Refused("it is missing", Status.FILE_MISSING) from None
+            raise Refused("it is missing", Status.OUTPUT_MISSING) from None
         if not stat.S_ISREG(facts.st_mode):
-            raise Refused("it is not a plain file", Status.FILE_MISSING)
+            raise Refused("it is not a plain file", Status.OUTPUT_MISSING)
         if facts.st_size != self._size:
             raise Refused(f"it has {facts.st_size:,} bytes now, not {self._size:,}", Status.WRONG_SIZE)
         self._place.open("rb").close()
@@ -70,7 +70,7 @@ def _accepted(body: bytes) -> UploadReply:
         raise WebError(f"the upload handler's answer cannot be read: {error.problem}") from None
     said = " ".join(reply.message.split())[:300] or f"status {reply.status}"
     if reply.status == UploadStatus.GIVE_UP:
-        raise Refused(f"the server refused it: {said}", Status.TRANSFER_FAILED)
+        raise Refused(f"the server refused it: {said}")
     if reply.status != UploadStatus.DONE:
         raise WebError(f"the server cannot take it now: {said}")
     return reply
