@@ -6,6 +6,7 @@ import sqlite3
 
 import pytest
 
+from tests.run.test_listen import join, listen, started
 from tests.support.browser import PHONE
 from tests.support.command import alive, eventually, until
 from tests.support.driver import card
@@ -166,6 +167,30 @@ def test_a_batch_that_has_ended_on_a_phone_with_the_token_typed_in(stoker, brows
     press(page, "Sign out")
     page.reload()
     expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_a_job_that_a_guest_holds_is_shown_cancelled_and_retried(stoker, browser):
+    run, line = listen(stoker, 2)
+    page = browser.open(Visitor(stoker.start("dashboard")).link)
+    page.on("dialog", lambda dialog: dialog.accept())
+    expect(page.get_by_role("region", name="CPU")).to_contain_text("n=1")
+    join(stoker, line, "guest")
+    eventually(lambda: started(stoker, "guest"))
+    expect(page.get_by_role("main")).to_contain_text("1 on other machines")
+    assert "\n1 host so far" in stoker("why")
+
+    visit(page, "Queue")
+    expect(row(page, "n=2")).to_contain_text("It is with host 1")
+    page.get_by_role("link", name="n=2").click()
+    expect(page.get_by_role("heading", name="Attempts")).to_be_visible()
+    press(page, "Cancel n=2")
+    run.says("its job was cancelled")
+    expect(page.get_by_role("row").filter(has_text="host 1")).to_contain_text("stopped")
+    press(page, "Retry n=2")
+    expect(page.get_by_role("status")).to_have_text("Queued n=2 again.")
+    stoker.write("go-home")
+    stoker.write("go-guest")
+    assert "2 succeeded, 0 failed" in run.ends()
 
 
 def test_a_client_shows_its_projects_and_deadlines_and_obeys_the_buttons(volunteer, projects, browser):

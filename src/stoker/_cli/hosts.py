@@ -15,9 +15,11 @@ _MOST_ROWS = 20
 def say_server(status: Status) -> None:
     if status.server is None:
         return
-    doing = f"running at {status.server.url}" if status.server.url else "starting"
-    running = f"The server is {doing}" if status.server.running else "No server is running"
-    say(f"{running}. {text.count(status.server.hosts, 'host')} so far.")
+    so_far = f"{text.count(status.server.hosts, 'host')} so far."
+    if status.server.running:
+        say(f"The server is {f'running at {status.server.url}' if status.server.url else 'starting'}. {so_far}")
+    else:
+        say(so_far if status.active else f"No server is running. {so_far}")  # a run serves its own guests
     if not status.hosts:
         return
     say()

@@ -22,8 +22,8 @@ from stoker._wording.text import sentence
 
 KEEPSAKE = "last_run.json"
 _HALTS = {
-    "pause": Why("paused", "the batch is paused: its jobs are suspended, and keep their memory until it is resumed"),
-    "drain": Why("drained", "the batch is drained: its running jobs finish, and no more start until it is resumed"),
+    "pause": Why("paused", "the batch is paused on this machine: its jobs here are suspended, and keep their memory"),
+    "drain": Why("drained", "the batch is drained on this machine: its jobs here finish, and no more start"),
 }
 
 

@@ -51,7 +51,7 @@ class BatchSource:
                 attempt = attempts.index(history.telling(attempts)) + 1
             shown = attempts[attempt - 1]
             if shown.host:
-                texts = [output.reported("report", served.task_stderr(project.db, shown.id) or "")]
+                texts = [output.reported("What the host reported", served.task_stderr(project.db, shown.id) or "")]
             else:
                 texts = list(map(output.tail, ("stdout", "stderr"), self._layout.logs(shown.id)))
         tries = (sights.Try(a.number, a.place, a.started_at, a.ended_at, a.outcome, a.detail) for a in view.attempts)

@@ -18,7 +18,7 @@ def of(overview: Overview) -> Iterator[Metric]:
     else:
         yield from _of_projects(overview)
     if overview.active:
-        yield gauge("cores", "The cores that tasks may use.", overview.cores)
+        yield gauge("cores", "The cores that stoker found.", overview.cores)
         yield gauge("cores_reserved", "By the running tasks.", sum(job.cpus or 0 for job in overview.running))
         yield from _of_cards(overview)
 

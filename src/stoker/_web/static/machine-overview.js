@@ -30,11 +30,8 @@ export function overviewPage({ overview, timeline, log, now }) {
       "div.columns",
       { key: "lists" },
       overview.active && panel("What waits, and why", more("jobs", { state: "waiting" }, "Queue"), waiting(overview)),
-      panel(
-        "Trouble",
-        more("log", { state: "trouble" }, "Log"),
-        logLines(log.rows.slice(0, MOST_LINES), "None so far."),
-      ),
+      (overview.active || log.counts.all > 0) &&
+        panel("Trouble", more("log", { state: "trouble" }, "Log"), logLines(log.rows.slice(0, MOST_LINES), "None so far.")),
     ),
   ];
 }
@@ -44,9 +41,11 @@ function batch(overview, now) {
   const state = halted ? stateBadge(halted.reason) : batchBadge(counts);
   const drain = order("drain", "machine", "", { subject: "the batch", off: !verbs.includes("drain") });
   const failures = link("jobs", { state: "failed" });
+  const away = counts.running - overview.running.length;
+  const running = [cardsBusy(overview), away > 0 && `${number(away)} on other machines`].filter(Boolean).join(", ");
   return [
     title([], name, state, retryFailed(overview), active && [pause(overview, "the batch"), drain]),
-    batchFigures(counts, { now, left_s: eta_s, running: cardsBusy(overview), failures }),
+    batchFigures(counts, { now, left_s: eta_s, running, failures }),
   ];
 }
 
@@ -103,7 +102,7 @@ function cardTile(card, overview) {
     h("div.doing", taskList(tasks), card.state !== "busy" && explained(card.why)),
     h(
       "footer",
-      h("span.muted", { title: "Since stoker started" }, seen > 0 && `Busy ${percent(usage.busy_s / seen)}`),
+      h("span.muted", { title: "Since stoker started" }, seen > 0 && `Busy ${number((100 * usage.busy_s) / seen)}%`),
       order(stopped || card.state === "quarantined" ? "resume" : "pause", "card", card.id, { subject }),
       order("drain", "card", card.id, { subject, off: stopped }),
     ),

@@ -7,7 +7,7 @@ import { download, explanation, facts, keyedPager, order } from "./project-parts
 import { choices, empty, panel, search, table, title } from "./widgets.js";
 import { output, stateBadge, to, when, whyColumn } from "./work.js";
 
-const STATES = ["waiting", "running", "done", "failed"];
+const STATES = ["running", "waiting", "failed", "done"];
 
 export function jobsPanel(batch, page, params) {
   const states = STATES.map((state) => [state, capital(state), batch.jobs[state]]);
