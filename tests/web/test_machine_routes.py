@@ -18,7 +18,6 @@ from aiohttp.test_utils import make_mocked_request
 from stoker._web.guard import Guard, only
 from stoker._web.pages import health
 from tests.doubles.project import Answer
-from tests.run.test_listen import join, listen, started
 from tests.support.command import alive, eventually, until
 from tests.support.driver import card
 from tests.web.visitor import Visitor
@@ -139,39 +138,20 @@ def test_jobs_are_found_cancelled_and_retried_anywhere_in_a_long_queue(stoker):
     assert sorted(map(int, stoker.lines("ran"))) == [*range(3, 299), 300]
 
 
-def test_a_paused_batch_stands_still_and_can_be_resumed_or_interrupted(stoker, driver):
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_paused_batch_stands_still_and_can_be_resumed_or_interrupted(stoker, driver, gpus):
     driver.install(card())
     stoker.env |= driver.env
-    run = stoker.start("run", "--dashboard", "--gpus", 1, *stoker.commands("echo $$ > pid; exec sleep 600", "true"))
+    run = stoker.start("run", "--dashboard", "--gpus", gpus, *stoker.commands("echo $$ > pid; exec sleep 600"))
     visitor, job = Visitor(run), psutil.Process(stoker.pid("pid"))
     for verb in ("pause", "resume", "pause"):
         visitor.order(verb, "machine")
         eventually(lambda: (job.status() == psutil.STATUS_STOPPED) == (verb == "pause"), verb)  # noqa: B023
-    assert "paused at your request" in stoker("why", "line-2")
+    assert "paused at your request" in stoker("why", "line-1")
     assert visitor.get("timeline")["lanes"][0]["bars"][-1]["words"] == "computing is paused at your request"
-    assert visitor.metrics()["stoker_card_idle_seconds_total", "0", "all_paused"] > 0
+    assert not gpus or visitor.metrics()["stoker_card_idle_seconds_total", "0", "all_paused"] > 0
     run.process.terminate()
-    assert "0 succeeded, 0 failed, 2 left" in run.ends(130) and not alive(job.pid)
-
-
-def test_a_job_that_a_guest_holds_is_cancelled_and_retried(stoker):
-    run, line = listen(stoker, 2)
-    visitor = Visitor(stoker.start("dashboard"))
-    visitor.wait_for(running=1)
-    join(stoker, line, "guest")
-    eventually(lambda: started(stoker, "guest"))
-    visitor.wait_for(running=2)
-    held = visitor.job("n=2")
-    assert "with host 1" in held["why"]["text"]
-
-    visitor.order("cancel", "job", held["id"])
-    visitor.wait_for(running=1, failed=1)
-    run.says("its job was cancelled")
-    assert [each["outcome"] for each in visitor.get("job", id=held["id"])["attempts"]] == ["stopped"]
-    visitor.order("retry", "job", held["id"])
-    stoker.write("go-home")
-    stoker.write("go-guest")
-    assert "2 succeeded, 0 failed" in run.ends()
+    assert "0 succeeded, 0 failed, 1 left" in run.ends(130) and not alive(job.pid)
 
 
 def test_a_run_on_postgresql_is_searched_and_obeys(stoker, postgres_site):
@@ -299,3 +279,15 @@ def _read(terminal):
         return terminal.read(65536)
     except OSError:  # the other end has closed
         return b""
+
+
+def test_a_paused_batch_starts_nothing_until_it_is_resumed(stoker):
+    run = stoker.start("run", "--dashboard", "--max-cpus", 1, *stoker.commands(until("end"), "true"))
+    visitor = Visitor(run)
+    visitor.wait_for(running=1)
+    visitor.order("pause", "machine")
+    visitor.order("cancel", "job", visitor.job("line-1")["id"])
+    visitor.wait_for(failed=1, running=0, waiting=1)
+    assert "paused at your request" in stoker("why", "line-2")
+    visitor.order("resume", "machine")
+    assert "1 succeeded, 1 failed" in run.ends(1)

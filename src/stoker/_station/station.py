@@ -138,6 +138,9 @@ class Station:
             reason = self.host.explain_card(lane)
             stands_still = self.host.explain(reason.by[0]) if isinstance(reason, r.InUse) else None
             return stands_still or reason
+        suspended = (self.host.explain(task) for task, start in self.recorder.placed.items() if not start.cards)
+        if stands_still := next(filter(None, suspended), None):
+            return stands_still
         waits = (why for task in self.host.first_waiting() if isinstance(why := self.host.explain(task), r.Waiting))
         refusals = (refusal for why in waits for refusal in why.variants.values())
         return next((refusal for refusal in refusals if not isinstance(refusal, r.NoDevice)), r.NoWork())
