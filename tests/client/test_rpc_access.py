@@ -141,7 +141,10 @@ def test_a_flood_of_requests_waits_and_holds_up_neither_a_login_elsewhere_nor_th
             sent, reader = [], asyncio.StreamReader()
             reader.feed_data(wrapped("<auth1/>") * 3)
             writer = SimpleNamespace(
-                write=sent.append, get_extra_info={"peername": (address, 1)}.get, drain=lambda: asyncio.sleep(0)
+                write=sent.append,
+                get_extra_info={"peername": (address, 1)}.get,
+                drain=lambda: asyncio.sleep(0),
+                is_closing=bool,
             )
             connection = Connection(SimpleNamespace(close=list), access, writer, local=True)
             connection.logged_in = logged_in

@@ -80,6 +80,26 @@ def test_a_task_shows_its_card_and_a_queued_one_has_a_reason_but_is_not_postpone
     assert volunteer.boinccmd("--get_messages", count - 1).startswith(f"{count}: ")
 
 
+def test_each_task_of_a_long_queue_has_its_own_name_estimate_and_state(volunteer, project):
+    volunteer.cc_config(ncpus=1)
+    project.generous = True
+    project.add_version()
+    sizes = {project.add_job("--until go", estimate=size): size for size in [100, 100, 100, 300, 200] * 60}
+    odd = project.jobs[-1].name = "fish&chips_0"
+    sizes[odd] = sizes.popitem()[1]
+    volunteer.start(project)
+    volunteer.wait_for_tasks(300)
+    held = list(sizes)[151]
+    volunteer.rpc("suspend_result", project_url=project.url, name=held)
+    tasks = volunteer.tasks()
+    assert list(tasks) == list(sizes)
+    assert [name for name, task in tasks.items() if task.find("suspended_via_gui") is not None] == [held]
+    waiting = {name: task for name, task in tasks.items() if task.find("active_task") is None}
+    paces = [float(task.findtext("estimated_cpu_time_remaining")) / sizes[name] for name, task in waiting.items()]
+    assert len(paces) >= 299 and paces == pytest.approx([paces[0]] * len(paces), rel=0.001) and paces[0] > 0
+    assert volunteer.boinccmd("--get_tasks").count("WU name:") == 300
+
+
 def test_a_task_that_no_card_can_take_is_postponed_with_its_reason(volunteer, project, busy):
     volunteer.cc_config(exclude_gpu={"url": project.url})
     volunteer.boinccmd("--read_cc_config")

@@ -47,16 +47,17 @@ class Connection:
                 return
             while not self._closing:
                 request, first = first + await reader.readuntil(_END), b""
-                await self._send(_framed(await self._answer(request[:-1])))
+                await self._send(_reply(await self._answer(request[:-1])))
                 await asyncio.sleep(0)  # requests that were sent ahead must not hold up the loop
         except asyncio.LimitOverrunError:
-            await self._send(_framed(_reply(error(f"The request is longer than {REQUEST_BYTES:,} bytes"))))
+            await self._send(_reply(error(f"The request is longer than {REQUEST_BYTES:,} bytes")))
 
     async def _send(self, pieces: Iterable[bytes]) -> None:
-        async with asyncio.timeout(_SEND_S):
-            for piece in pieces:
+        for piece in pieces:
+            if not self._writer.is_closing():
                 self._writer.write(piece)
-                await self._writer.drain()
+        async with asyncio.timeout(_SEND_S):
+            await self._writer.drain()
 
     async def _answer_post(self, reader: asyncio.StreamReader, first: bytes) -> bytes:
         try:
@@ -64,18 +65,18 @@ class Connection:
         except http.Refused as refusal:
             return refusal.response
         self.logged_in |= await self._access.is_signed(self._address, post.headers, post.body)
-        return http.response("".join(await self._answer(post.body)))
+        return http.response(b"".join(_reply(await self._answer(post.body), end=b"")))
 
-    async def _answer(self, data: bytes) -> list[str]:
+    async def _answer(self, data: bytes) -> Body:
         self.heard_at = time.monotonic()
         await self._access.turn(self._address, self.logged_in)
         root = parse(data).find("boinc_gui_rpc_request")
         if root is None or not root.closed:
             self._closing = True
-            return _reply(error("A request must be wrapped in <boinc_gui_rpc_request>"))
+            return error("A request must be wrapped in <boinc_gui_rpc_request>")
         if not root.children:
-            return _reply(error("The request names no operation"))
-        return _reply(await self._perform(root.children[0]))
+            return error("The request names no operation")
+        return await self._perform(root.children[0])
 
     async def _perform(self, request: Element) -> Body:
         if request.tag == "auth1":
@@ -99,14 +100,11 @@ class Connection:
         return _UNAUTHORIZED
 
 
-def _reply(body: Body) -> list[str]:
-    pieces = [body] if isinstance(body, str) else body
-    pieces[0] = f"<boinc_gui_rpc_reply>\n{pieces[0]}"
-    pieces[-1] += "</boinc_gui_rpc_reply>\n"
-    return pieces
-
-
-def _framed(reply: list[str]) -> Iterator[bytes]:
-    """A short reply goes in one write, since some tools read only once."""
-    yield from map(str.encode, reply[:-1])
-    yield reply[-1].encode() + _END
+def _reply(body: Body, end: bytes = _END) -> Iterator[bytes]:
+    head, tail = b"<boinc_gui_rpc_reply>\n", b"</boinc_gui_rpc_reply>\n" + end
+    if isinstance(body, str):
+        yield b"".join((head, body.encode(), tail))
+    else:
+        yield head
+        yield from map(str.encode, body)
+        yield tail

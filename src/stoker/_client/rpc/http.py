@@ -17,7 +17,7 @@ from stoker._abi.markup import decode
 class Refused(Exception):
     def __init__(self, status: HTTPStatus, cause: str) -> None:
         super().__init__(cause)
-        self.response = _response(status, "text/plain", f"{cause}\n")
+        self.response = _response(status, "text/plain", f"{cause}\n".encode())
 
 
 class Post(NamedTuple):
@@ -39,12 +39,11 @@ async def read_post(reader: asyncio.StreamReader, first: bytes, most_bytes: int)
     return Post(headers, await reader.readexactly(int(length)))
 
 
-def response(reply: str) -> bytes:
+def response(reply: bytes) -> bytes:
     return _response(HTTPStatus.OK, "text/xml", reply)
 
 
-def _response(status: HTTPStatus, kind: str, text: str) -> bytes:
-    body = text.encode()
+def _response(status: HTTPStatus, kind: str, body: bytes) -> bytes:
     head = f"Content-Type: {kind}; charset=utf-8\r\nContent-Length: {len(body)}\r\nConnection: close\r\n"
     return f"HTTP/1.1 {status.value} {status.phrase}\r\n{head}\r\n".encode() + body
 

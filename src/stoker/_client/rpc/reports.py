@@ -83,7 +83,7 @@ def _time_stats(session: Session) -> str:
 
 
 def _project_and_work(session: Session, project: Project) -> Iterator[str]:
-    viewed = tasks.viewed(session, project)
+    viewed = list(tasks.viewed(session, project))
     yield _project(session, project)
     yield tasks.work_markup(project, viewed)
     yield from tasks.results_markup(session, project, viewed)
@@ -133,7 +133,7 @@ def _projects(session: Session) -> list[str]:
     return [_project(session, project) for project in session.context.state.projects.values()]
 
 
-def results(session: Session, request: Element) -> list[str]:
+def results(session: Session, request: Element) -> Iterator[str]:
     return in_pieces("results", _results(session, flag(request, "active_only")))
 
 

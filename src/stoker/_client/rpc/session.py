@@ -1,7 +1,7 @@
 """What an operation works with: the client, and what is remembered of one connection."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ class Session:
             errand.cancel()
 
 
-Body = str | list[str]  # of a reply, whole or in pieces
+Body = str | Iterator[str]  # of a reply. Pieces are made as they are taken, so take them all before any await
 Operation = Callable[[Session, Element], Body | Awaitable[str]]  # may raise InputError
 
 

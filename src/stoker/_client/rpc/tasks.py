@@ -36,7 +36,7 @@ _ALL_BUT_NAMES_AND_TIMES = operator.attrgetter(
     *("completed_time", "ready_to_report", "suspended_via_gui", "report_immediately"),
 )
 
-Viewed = list[tuple[Result, TaskView]]
+Viewed = Iterable[tuple[Result, TaskView]]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -52,7 +52,7 @@ def _wait_reason(text: str) -> str:
 
 def viewed(session: Session, project: Project, active_only: bool = False) -> Viewed:
     results = [*filter(None, map(project.results.get, project.active))] if active_only else project.results.values()
-    return list(zip(results, session.controls.views(project, results), strict=True))
+    return zip(results, session.controls.views(project, results), strict=True)
 
 
 def is_running(view: TaskView) -> bool:
@@ -62,17 +62,17 @@ def is_running(view: TaskView) -> bool:
 def results_markup(session: Session, project: Project, tasks: Viewed) -> Iterator[str]:
     offline = session.controls.activity.network is not None
     kinds = [device.kind for device in session.context.devices.values()]
-    name_of = str if is_plain("".join([each.name + each.wu_name for each, _ in tasks])) else fitted
     last_fields, last_view, head, tail = None, TaskView(None), "", ""
     for result, view in tasks:  # a queue is long runs of tasks of one sort
         fields = None if result.name in project.active else _ALL_BUT_NAMES_AND_TIMES(result)
         if not (fields and fields == last_fields and (view is last_view or _is_alike(view, last_view))):
             head, tail = _result(project, result, view, offline, kinds)
         last_fields, last_view = fields, view
-        yield (
-            f"<result>\n<name>{name_of(result.name)}</name>\n<wu_name>{name_of(result.wu_name)}</wu_name>\n{head}"
-            f"{_times(result.report_deadline, result.received_time, view.remaining_s)}{tail}</result>\n"
-        )
+        name, job = result.name, result.wu_name
+        if not is_plain(name + job):  # neither can be too long, as both are names of files
+            name, job = fitted(name), fitted(job)
+        times = _times(result.report_deadline, result.received_time, view.remaining_s)
+        yield f"<result>\n<name>{name}</name>\n<wu_name>{job}</wu_name>\n{head}{times}{tail}</result>\n"
 
 
 def _is_alike(one: TaskView, other: TaskView) -> bool:

@@ -6,7 +6,7 @@ overflows its field, and gives up on the whole reply if the value also overflows
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from stoker._abi.markup import Element, block, escape, leaf, writable
 
@@ -31,10 +31,13 @@ def is_plain(text: str) -> bool:
     return text.isascii() and text.isprintable() and "&" not in text and "<" not in text and ">" not in text
 
 
-def in_pieces(tag: str, *parts: Iterable[str]) -> list[str]:
-    """A block that may be megabytes long, which is then never copied whole. No part may be empty."""
-    every = itertools.chain([f"<{tag}>\n"], *parts, [f"</{tag}>\n"])
-    return list(iter(lambda: "".join(itertools.islice(every, _PARTS_IN_A_PIECE)), ""))
+def in_pieces(tag: str, parts: Iterable[str]) -> Iterator[str]:
+    """A block that may be megabytes long, so that a tool can read its start while the rest is written."""
+    rest = iter(parts)
+    yield f"<{tag}>\n"
+    while some := list(itertools.islice(rest, _PARTS_IN_A_PIECE)):
+        yield "".join(some)
+    yield f"</{tag}>\n"
 
 
 def bounded(markup: str) -> str:
