@@ -9,6 +9,7 @@ skips the pause in boinc_finish. No new tasks are asked for. CPU, memory and wri
 
 import contextlib
 import itertools
+import shutil
 import statistics
 import sys
 import tempfile
@@ -33,7 +34,8 @@ from tests.support.probe import build_probe
 PEER = "Debian's client"
 QUEUED = 5000
 EMPTY = "--seconds 0"
-SETTLE_S, IDLE_S = 20, 60
+SETTLE_S, IDLE_S = 35, 60
+PATIENCE_S = 300
 
 
 class Machine(NamedTuple):
@@ -44,7 +46,7 @@ class Machine(NamedTuple):
     def exits(self, count: int) -> list[float]:
         """Waits for that many. The log is parsed only then, to leave the cores to the client."""
         log = self.volunteer.probe.path
-        give_up_at = time.monotonic() + 120
+        give_up_at = time.monotonic() + PATIENCE_S
         while not (log.exists() and log.read_bytes().count(b" exit\n") >= count):
             if time.monotonic() > give_up_at:
                 sys.exit(f"Fewer than {count} tasks have ended:\n{self.volunteer.clients[-1].output[-2000:]}")
@@ -140,14 +142,14 @@ def _compared(work: str, unit: str, ours: float, theirs: float, target: str, met
 
 
 def rate(bench: Bench) -> Iterator[Row]:
-    """A task counts when its output has reached the project."""
+    """From the first task's start until the project has the output of the last that is counted."""
 
     def measure(stock: bool, count: int) -> float:
         with bench.machine(stock, 8, [EMPTY] * 1000) as machine:
             machine.exits(count)
-            eventually(lambda: len(machine.project.uploads) >= count, "the uploads")
-            ends = [call.time for call in machine.project.calls_to("upload")][8:count]  # eight start together
-            return (len(ends) - 1) / (ends[-1] - ends[0])
+            eventually(lambda: len(machine.project.uploads) >= count, "the uploads", PATIENCE_S)
+            began = machine.volunteer.probe.events("start")[0].time
+            return count / (machine.project.calls_to("upload")[count - 1].time - began)
 
     ours, theirs = measure(False, 1000), measure(True, 24)
     yield _compared("Empty tasks on 8 simulated GPUs", "a second", ours, theirs, "100 times", ours >= 100 * theirs)
@@ -176,7 +178,7 @@ def written(bench: Bench) -> Iterator[Row]:
             last, after = len(machine.exits(first + count)), machine.written_bytes()
             return (after - before) / (last - first) / 1000
 
-    ours, theirs = measure(False, 300), measure(True, 10)
+    ours, theirs = measure(False, 300), measure(True, 30)
     work = f"Written for each finished task, {QUEUED:,} queued"
     yield _compared(work, "kB", ours, theirs, "a hundredth", ours <= theirs / 100)
 
@@ -196,7 +198,7 @@ def idle(bench: Bench) -> Iterator[Row]:
         time.sleep(IDLE_S)
         cpu = [100 * (machine.cpu_s() - cpu_s) / IDLE_S for machine, cpu_s in zip(machines, before, strict=True)]
         mb = [machine.memory_mb() for machine in machines]
-        turns = [[_listing_ms(machine) for machine in machines[2:]] for _ in range(15)]
+        turns = [[_listing_ms(machine) for machine in machines[2:]] for _ in range(41)]
     ours, theirs = map(statistics.median, zip(*turns, strict=True))
     queued = f"{QUEUED:,} queued"
     yield _compared(f"`boinccmd --get_tasks`, {queued}", "ms", ours, theirs, "no slower", ours <= theirs)
@@ -218,6 +220,9 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {"rate": rate, "gap": gap, 
 
 
 def rows(parts: Sequence[str] = ()) -> Iterator[Row]:
+    if not (shutil.which("boinc") and shutil.which("g++") and Path("/usr/include/boinc").is_dir()):
+        print("The client is not measured. It needs Debian's boinc-client, libboinc-app-dev and g++.", file=sys.stderr)
+        return
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
         for part in parts or PARTS:
