@@ -16,7 +16,7 @@ from stoker._store.migrating import migrate, version_of
 from stoker._store.schema import CLIENT
 from stoker._store.sqlite import Sqlite
 
-_PAGE_BYTES = 1024  # a commit writes a whole page for each of a few small records
+_PAGE_BYTES = 512  # a commit writes a whole page for each of a few small records
 _CACHE_KIB = 256  # the records are read once, and then held in memory
 _PUT = "INSERT INTO record VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
 
