@@ -152,3 +152,30 @@ def test_served_project_is_worked_off_after_a_repair(stoker, kind):
         server.start()
         server.work_off(host)
         assert all(stoker.lines(f".stoker/results/study/n={n}/out") == [f"answer to {n}"] for n in range(1, 5))
+
+
+def test_garbled_records_are_called_damage_and_do_not_outlast_a_repair(stoker):
+    with Server(stoker) as server:
+        publish(server.site, 4)
+        host = server.host()
+        server.start()
+        host.do()
+        eventually(server.done)
+        host.fetch()
+        server.kill()
+        with server.site.connect() as db:
+            db.execute("UPDATE host SET facts = '{', refusals = '[7]'")
+            db.execute("UPDATE attempt SET cards = 'x', agrees = 'x' WHERE id = 1")
+            db.execute("UPDATE attempt SET stage = 'x', outcome = 'x', terms = 'x' WHERE id = 2")
+            assert all(db.execute(f"UPDATE {table} SET body = '[]'").rowcount for table in ("standing", "speed"))
+        commands = ["status"], ["why", 1], ["why", 2]
+        for words in commands:
+            assert "It is damaged. `stoker repair" in stoker(*words, status=1)
+        repaired = repair(server.site.layout)
+        assert (repaired.done, repaired.damaged_tables) == (1, ["attempt", "speed", "standing"])
+        for words in commands:
+            stoker(*words)
+        publish(server.site, 4)
+        server.start()
+        server.work_off(host)
+        server.check_accepted_once(4)

@@ -11,6 +11,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+import msgspec
+
 from stoker._model.errors import StateError
 
 Row = tuple[Any, ...]
@@ -107,8 +109,9 @@ class Database(abc.ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.close()
+        self._blame_damage(error)
 
     def transaction(self) -> contextlib.AbstractContextManager[None]:
         """All or nothing. Inside another, it is a savepoint."""
@@ -137,13 +140,19 @@ class Database(abc.ABC):
         try:
             yield
             self.execute(end)
-        except BaseException:
+        except BaseException as error:
             with contextlib.suppress(StateError):  # the engine has ended the transaction by itself
                 for statement in undo:
                     self.execute(statement)
+            self._blame_damage(error)
             raise
         finally:
             self._depth -= 1
+
+    def _blame_damage(self, error: BaseException | None) -> None:
+        """Whoever decodes JSON from elsewhere catches the error, so one that comes this far is about a record."""
+        if isinstance(error, msgspec.DecodeError):
+            raise self.damaged(f"a record cannot be read ({error})") from error
 
 
 def storable(values: Values) -> Values:

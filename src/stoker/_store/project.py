@@ -162,22 +162,7 @@ class Project:
             " (SELECT accepted FROM job WHERE job.id = job) FROM attempt WHERE job = ? ORDER BY id",
             (job,),
         )
-        return [
-            Attempt(
-                attempt,
-                variant,
-                tuple(msgspec.json.decode(cards)),
-                place,
-                start,
-                end,
-                end_as and Outcome(end_as),
-                exit_status,
-                detail,
-                host,
-                accepted == attempt,
-            )
-            for attempt, variant, cards, place, start, end, end_as, exit_status, detail, host, accepted in rows
-        ]
+        return list(map(self._attempt, rows))
 
     def running_here(self, batch: int) -> set[int]:
         """The jobs that run on this machine only, or did when a run was killed."""
@@ -202,6 +187,16 @@ class Project:
     def host_facts(self, host: int) -> HostFacts:
         (facts,) = self.db.execute("SELECT facts FROM host WHERE id = ?", (host,)).fetchone()
         return msgspec.json.decode(facts, type=HostFacts)
+
+    def _attempt(self, row: tuple[Any, ...]) -> Attempt:
+        attempt, variant, cards, place, start, end, end_as, exit_status, detail, host, accepted = row
+        try:
+            cards, outcome = tuple(msgspec.json.decode(cards)), end_as and Outcome(end_as)
+        except (msgspec.DecodeError, ValueError, TypeError) as error:
+            raise self.db.damaged("an attempt cannot be read") from error
+        return Attempt(
+            attempt, variant, cards, place, start, end, outcome, exit_status, detail, host, accepted == attempt
+        )
 
     def _job(self, row: tuple[Any, ...]) -> Job:
         job, number, name, work, state, verdict = row

@@ -13,16 +13,14 @@ import shutil
 import time
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from stoker._model.batch import Batch, JobState, Work
 from stoker._model.errors import InputError
-from stoker._model.release import Release
 from stoker._store.database import Database
 from stoker._store.layout import Layout
 from stoker._store.leftovers import put_back
 from stoker._store.migrating import migrate
+from stoker._store.misfits import drop_misfits
 from stoker._store.moving import alone
 from stoker._store.salvaging import fold_in_log, salvage
 from stoker._store.schema import PROJECT
@@ -31,7 +29,6 @@ from stoker._store.site import Site
 from stoker._store.sqlite import Sqlite
 from stoker._system.files import remove_tree, sync
 
-_RECORDS: dict[str, tuple[str, type]] = {"batch": ("spec", Batch), "job": ("work", Work), "release": ("body", Release)}
 _UNPROVEN = (
     "SELECT id, id IN (SELECT job FROM output) FROM job WHERE state = 'done'"
     " AND id NOT IN (SELECT job FROM attempt WHERE outcome = 'succeeded')"
@@ -69,7 +66,7 @@ def _repair(site: Site, scratch: Path) -> Repaired:
     with Sqlite(draft := shutil.copyfile(template, scratch / "new.db")) as db:
         damaged = salvage(layout.database, scratch, template, db)
         with db.loading():
-            damaged = sorted({*damaged, *_drop_misfits(db)})
+            damaged = sorted({*damaged, *drop_misfits(db)})
             put_back(db)
             _start_afresh(db, layout)
             _forget_uploads(db, site)
@@ -83,24 +80,6 @@ def _repair(site: Site, scratch: Path) -> Repaired:
     draft.replace(layout.database)
     sync(layout.root)
     return Repaired(jobs, done, damaged, str(aside))
-
-
-def _drop_misfits(db: Database) -> set[str]:
-    """Rows that are garbled, or refer to one that is gone. Returns their tables."""
-    states = ", ".join(f"'{state}'" for state in JobState)
-    misfits = [("job", job) for (job,) in db.execute(f"SELECT id FROM job WHERE state NOT IN ({states})")]
-    for table, (column, kind) in _RECORDS.items():
-        for number, text in db.stream(f"SELECT id, {column} FROM {table}"):
-            try:
-                msgspec.json.decode(text, type=kind)
-            except (msgspec.DecodeError, TypeError):
-                misfits.append((table, number))
-    tables = set()
-    while misfits := misfits or [row[:2] for row in db.execute("PRAGMA foreign_key_check")]:
-        table, number = misfits.pop()
-        db.execute(f'DELETE FROM "{table}" WHERE rowid = ?', (number,))
-        tables.add(table)
-    return tables
 
 
 def _start_afresh(db: Database, layout: Layout) -> None:
