@@ -1,5 +1,6 @@
 """SIGKILL for the server, and for the commands that change or read its project."""
 
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -95,10 +96,12 @@ def test_results_killed_at_any_step_leaves_no_part_of_a_file_and_can_be_repeated
         ends_or_is_killed(collector, mishap, *words)
         named = {name: text for name, text in copies(collector.folder / "out").items() if DRAFT not in name}
         assert named.items() <= whole.items()
+        for draft in collector.folder.glob(f"out/*/{DRAFT}*"):
+            os.utime(draft, (0, 0))  # a recent one is spared, as another collection may be writing it
         assert "Warning" not in collector(*words)
         assert copies(collector.folder / "out") == whole
 
-    at_every_step(scenes, mishaps, scenario, sample=1)
+    at_every_step(scenes, mishaps, scenario, sample=2)
 
 
 @pytest.mark.parametrize("version", range(1, len(schema.PROJECT.steps)))
