@@ -9,12 +9,14 @@ from stoker._dispatch.verdict import TRUSTED_FROM
 from stoker._model.errors import StateError
 from stoker._model.release import Tolerance
 from stoker._server.engine import placing
-from stoker._server.engine.judge import Judge
+from stoker._server.engine.judge import Fault, Judge
 from stoker._server.engine.rounds import LEASE_S, Round
 from stoker._store import Layout, Site, served
 from stoker._store.backup import backup
 from stoker._store.served import litter
+from stoker._store.served.callers import standings
 from stoker._store.served.stock import RETRY_PAUSE_S
+from stoker._store.served.tasks import parcels
 from tests.support.command import eventually
 from tests.support.hosts import Running, failing, function, lying, publish, stored
 
@@ -466,11 +468,59 @@ def test_a_round_that_has_lost_its_lease_decides_nothing(plain, monkeypatch):
         return await examine(*given)
 
     monkeypatch.setattr(Judge, "examine", overtaken)
-    monkeypatch.setattr("stoker._server.engine.rounds.remove_tree", ended.append)
+    monkeypatch.setattr("stoker._server.engine.rounds.clear", ended.append)
     publish(plain.site)
     plain.host().do()
     eventually(lambda: ended)
     assert plain.db.execute("SELECT stage, credit FROM attempt").fetchall() == [("returned", None)]
+
+
+@pytest.mark.parametrize("is_cleared", [True, False])
+def test_a_round_that_wakes_after_another_has_finished_its_job_loses_no_output(plain, monkeypatch, is_cleared):
+    publish(plain.site)
+    plain.host().do()
+    assert output(plain) == b"answer to 1\n"
+    plain.stop_keeping()
+    scratch, faults = plain.site.layout.root / "checking" / placing.scratch_name(), []
+    (scratch / "1").mkdir(parents=True)
+    (scratch / "1/out").write_bytes(b"answer to 1\n")
+    monkeypatch.setattr(placing, "sync", lambda path: is_cleared and path.name == "1" and placing.clear(scratch))
+    winner = placing.Winner(parcels(plain.db, [1])[1], 1, scratch / "1")
+    placed = placing.place(plain.site, "study", [winner], lambda job, _: faults.append(job))
+    assert (list(placed), faults) == (([], [1]) if is_cleared else ([1], []))
+    assert (plain.site.layout.outputs(1) / "out").read_bytes() == b"answer to 1\n"
+
+
+def test_one_round_pays_each_host_and_account_for_all_its_results(server):
+    publish(server.site, 6, estimate_s=86.4)  # a credit for each
+    server.stop_keeping()
+    first = server.host(cores=3)
+    for host in (first, server.host(key=first.key, cores=2), server.host()):
+        for task in host.fetch(host.cores):
+            host.finish(task)
+        host.call()
+    server.start_keeping()
+    rest(server)
+    by_account = [credit for (credit,) in server.db.execute("SELECT credit FROM account_credit ORDER BY account")]
+    assert (credits(server), by_account) == (pytest.approx([3, 2, 1]), pytest.approx([5, 1]))
+    assert '"size":{"samples":6' in server.db.execute("SELECT body FROM speed").fetchone()[0]
+
+
+def test_a_result_that_fails_its_check_ends_its_hosts_streak_whatever_else_its_round_confirms(plain, monkeypatch):
+    async def check(judge, case, entry):
+        return Fault("it is wrong", is_hosts=True) if entry.task.id == 1 else None
+
+    publish(plain.site, 2, quorum=2)
+    plain.stop_keeping()
+    hosts = [plain.host(cores=2) for _ in range(2)]
+    for host in hosts:
+        for task in host.fetch(2):
+            host.finish(task)
+        host.call()
+    monkeypatch.setattr(Judge, "_check", check)
+    plain.start_keeping()
+    assert job(plain, 2) == ("done", None)
+    assert [standings(plain.db, host.id, [1])[1, 0].streak for host in hosts] == [0, 1]
 
 
 def test_a_round_that_dies_at_any_commit_is_taken_over_and_accepts_once(server, tmp_path, monkeypatch):

@@ -14,11 +14,11 @@ from stoker._model.errors import StateError
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.judge import Child
 from stoker._server.engine.mishaps import log_mishap
+from stoker._server.engine.placing import clear, scratch_folders
 from stoker._server.engine.rounds import Round, Workplace
 from stoker._server.engine.timekeeping import Timekeeper
 from stoker._store import Database, Site, Store
 from stoker._store.served import chores, life, litter, tasks
-from stoker._system.files import remove_tree
 
 _POLL_S = 1.0  # for what other processes have left
 _GATHER_S = 0.05  # so that results which come one by one share their commits
@@ -165,8 +165,8 @@ class Keeper:
 
     async def _clear_scratch(self) -> None:
         """What killed processes have left. A folder is made after its lease, so they are listed first."""
-        folders = list(self._place.scratch.glob("[0-9a-f]" * 16))
+        folders = scratch_folders(self._place.scratch)
         leases = await self._store.read(chores.leases) if folders else set()
         for folder in folders:
             if folder.name not in leases:
-                await asyncio.to_thread(remove_tree, folder)
+                await asyncio.to_thread(clear, folder)

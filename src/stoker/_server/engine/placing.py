@@ -1,6 +1,12 @@
-"""Puts accepted outputs where they are kept, and on the disk. It blocks, and may be repeated."""
+"""Puts accepted outputs where they are kept, and on the disk. It blocks, and may be repeated.
 
+A round that has stalled may come here after another has finished its jobs, and has cleared its scratch folder. It must
+then leave their outputs alone. So that folder goes all at once, and what is replaced is first moved into it.
+"""
+
+import contextlib
 import os
+import secrets
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -9,13 +15,13 @@ from stoker._server.judging.comparing import files_in
 from stoker._store import Site
 from stoker._store.served import Output
 from stoker._store.served.tasks import Parcel
-from stoker._system.files import remove_tree, sync
+from stoker._system.files import remove_tree, sync, unlock_tree
 
 
 class Winner(NamedTuple):
     job: Parcel
     task: int
-    folder: Path  # that holds its outputs for now
+    folder: Path  # in the round's scratch folder
 
 
 def place(
@@ -42,6 +48,20 @@ def place(
     return placed
 
 
+def scratch_name() -> str:
+    return secrets.token_hex(8)
+
+
+def scratch_folders(parent: Path) -> list[Path]:
+    return list(parent.glob("[0-9a-f]" * 16))
+
+
+def clear(scratch: Path) -> None:
+    with contextlib.suppress(OSError):  # it was never made, or there is no room for another name
+        scratch = scratch.rename(scratch.with_name(scratch_name()))
+    remove_tree(scratch)
+
+
 def _put(site: Site, winner: Winner) -> list[Output]:
     names = enumerate(files_in(winner.folder))
     outputs = [Output(name, (winner.folder / name).stat().st_size, key=f"out/{winner.task}/{n}") for n, name in names]
@@ -60,7 +80,8 @@ def _move(site: Site, batch: str, winner: Winner) -> Path:
         for path in (parent.parent, layout.root):
             sync(path)
     if os.path.lexists(target):
-        remove_tree(target)
+        unlock_tree(target)
+        target.rename(winner.folder.with_suffix(".replaced"))
     winner.folder.rename(target)
     layout.link_result(batch, job.name, job.id)
     return parent

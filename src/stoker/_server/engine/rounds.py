@@ -9,7 +9,6 @@ import asyncio
 import functools
 import itertools
 import logging
-import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -20,10 +19,9 @@ from stoker._model.tasks import Stage
 from stoker._server.engine.editions import Edition, Editions
 from stoker._server.engine.judge import Case, Child, Entry, Findings, Judge, LostResultError
 from stoker._server.engine.mishaps import log_mishap
-from stoker._server.engine.placing import Winner, place
+from stoker._server.engine.placing import Winner, clear, place, scratch_name
 from stoker._store import Database, Site, Store
 from stoker._store.served import Output, callers, chores, finishing, life, tasks
-from stoker._system.files import remove_tree
 
 LEASE_S = 10.0
 
@@ -57,7 +55,7 @@ class Round:
     def __init__(self, workplace: Workplace, batch: int) -> None:
         self._place, self._batch = workplace, batch
         self._write, self._clock = functools.partial(workplace.store.write, is_small=True), workplace.clock
-        self._lease = secrets.token_hex(8)
+        self._lease = scratch_name()
         self._problems: dict[int, str] = {}  # by job: faults of the server's own
         self._lost: dict[int, str] = {}  # by job: why its accepted result can never be put in place
 
@@ -81,7 +79,7 @@ class Round:
                 await self._hook(judge, cases[job], winners.get(job) or cases[job].accepted, tries)
         finally:
             renewal.cancel()
-            await asyncio.to_thread(remove_tree, scratch)
+            await asyncio.to_thread(clear, scratch)
         return len(cases) == _most_jobs(edition)
 
     def _take(self, db: Database) -> tuple[Edition, dict[int, Case], dict[int, int]]:
