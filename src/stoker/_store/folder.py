@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
@@ -25,8 +26,7 @@ class FolderBlobs(Blobs):
         self._root = root
 
     def path(self, key: str) -> Path:
-        name = quote(checked(key), safe="")
-        return self._root / hashlib.sha256(name.encode()).hexdigest()[:3] / name
+        return _place(self._root, key)
 
     def put(self, key: str, path: Path) -> None:
         with path.open("rb") as source, self.writing(key) as file:
@@ -139,6 +139,12 @@ class FolderBlobs(Blobs):
             yield
         except OSError as error:
             raise StateError(f"Cannot use the files in {self.name}: {error.strerror or error}.") from error
+
+
+@functools.lru_cache(maxsize=256)  # an upload asks a dozen times
+def _place(root: Path, key: str) -> Path:
+    name = quote(checked(key), safe="")
+    return root / hashlib.sha256(name.encode()).hexdigest()[:3] / name
 
 
 def _is_at(file: BinaryIO, path: Path) -> bool:

@@ -27,6 +27,7 @@ from stoker._wire.uploads import DATA_MARK, UploadHead, UploadStatus
 PIECE_BYTES = 32 << 20  # handed to the file store at once, and so the most that a crash costs
 _LONGEST_HEAD_BYTES = 1 << 14
 _READS_AHEAD = 4
+_BUFFER_BYTES = 1 << 14
 
 log = logging.getLogger("stoker.server")
 
@@ -147,19 +148,19 @@ class Uploads:
         return await asyncio.to_thread(lambda: max(0, size(slot.key) - size(_ending(slot))))
 
     async def _take(self, head: UploadHead, slot: UploadSlot, body: _Body) -> Blob:
-        if head.offset > (stored := await asyncio.to_thread(self._blobs.partial_size, slot.key)):
-            raise _Failed(f"The offset is {head.offset}, but only {stored} bytes have arrived.", UploadStatus.RETRY)
-        if stored and not head.offset:
-            await asyncio.to_thread(self._blobs.discard, slot.key)
+        await asyncio.to_thread(self._begin, head, slot)
         md5, start, end = hashlib.md5(usedforsecurity=False), head.offset, head.offset
-        with tempfile.TemporaryFile(dir=self._folder) as piece:
+        with tempfile.TemporaryFile(buffering=_BUFFER_BYTES, dir=self._folder) as piece:
             while data := await body.read():
                 if end + len(data) > head.nbytes:
                     raise _Failed(f"More than the {head.nbytes} bytes of <nbytes> were sent.")
                 if end - start >= PIECE_BYTES:
                     await asyncio.to_thread(self._append, slot.key, start, piece)
                     start = end
-                await asyncio.to_thread(piece.write, data)
+                if head.nbytes < _BUFFER_BYTES:
+                    piece.write(data)
+                else:
+                    await asyncio.to_thread(piece.write, data)
                 md5.update(data)
                 end += len(data)
             if end < head.nbytes:
@@ -169,6 +170,12 @@ class Uploads:
                 await asyncio.to_thread(self._blobs.discard, slot.key)
                 raise _Failed(f"The data has the MD5 {md5.hexdigest()}, not {head.md5}. It was discarded.")
             return await asyncio.to_thread(self._finish, head, slot, start, piece)
+
+    def _begin(self, head: UploadHead, slot: UploadSlot) -> None:
+        if not head.offset:
+            self._blobs.discard(slot.key)
+        elif head.offset > (stored := self._blobs.partial_size(slot.key)):
+            raise _Failed(f"The offset is {head.offset}, but only {stored} bytes have arrived.", UploadStatus.RETRY)
 
     def _finish(self, head: UploadHead, slot: UploadSlot, start: int, piece: IO[bytes]) -> Blob:
         resumable = head.nbytes >= uploads.SIZE_QUERY_FROM_BYTES
