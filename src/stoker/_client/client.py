@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from stoker._client import attachment
 from stoker._client.config import Config
 from stoker._client.context import Context
+from stoker._client.departure import Departure
 from stoker._client.host import Disk, HostFacts
 from stoker._client.machine import Watcher
 from stoker._client.narrator import Narrator
@@ -26,15 +27,11 @@ from stoker._runner import Runner
 from stoker._station.inbox import Inbox, wait_for
 from stoker._station.station import Station
 from stoker._system.processes import release_memory
-from stoker._wire.records import ResultState, Status
 from stoker._wording.advice import Reader
 
-TICK_S = 1.0
-MEASURE_DISK_EVERY_S = 120.0
-LAST_REPORTS_S = 60.0
+_TICK_S = 1.0
+_MEASURE_DISK_EVERY_S = 120.0
 _TICKS_TO_RELEASE = 30
-_AFTER_KILL_S = 2.0
-_LAST_CHORES_S = 3.0
 _ROUTINE = (e.TaskExited, e.TaskProgressed, e.ReportReady)  # what they change can wait for the next commit, or tick
 _MAY_LAPSE = (Errand.ATTACH, Errand.USER)  # so that a project that is down does not keep an idle client from exiting
 
@@ -54,12 +51,11 @@ class Client:
             context, self.inbox, Scheduler(context, self.web, host, self.disk), self.results, self._heard
         )
         self.narrator = Narrator(context, self.station, self.results.roll)
-        self.leaving = False
+        self.departure = Departure(context, self.inbox, self.station.host, self.results, self.calls)
         self._stepped = False  # the core has heard of the projects
         self._feeds = Feeds(context, self.web)
         self._errands_due = asyncio.Event()
-        self._leave_at: float | None = None
-        self._abandoning = self._store_failed = False
+        self._store_failed = False
 
     async def prepare(self) -> None:
         context = self.context
@@ -82,7 +78,7 @@ class Client:
             self.inbox.spawn(chore)
         while True:
             wake_at = self._step()
-            if self._is_done():
+            if self.departure.is_due():
                 return
             await self.inbox.wait(None if wake_at is None else wake_at - self.station.clock())
 
@@ -91,7 +87,7 @@ class Client:
         runs = self.results.runs
         for task in runs.running:
             runs.stop(task)
-        while runs.running and not self._leave_at:
+        while runs.running and not self.departure.deadline:
             self.results.apps.poll(True, self.watcher.ram_limit_bytes)
             await asyncio.sleep(0.1)
         await self.inbox.close()
@@ -104,20 +100,6 @@ class Client:
 
     def standing(self, project: Project) -> Standing:
         return self.context.clock.by_calendar(self.station.host.standing(project.key))
-
-    def quit(self) -> None:
-        if self.context.options.abort_jobs_on_exit and not self._abandoning:
-            self._abandon()
-        elif not self.leaving:
-            self.leaving = True
-            self.context.log.say("Exiting")
-            self.inbox.post(e.ShutdownAsked())
-
-    def quit_at_once(self) -> None:
-        self._abandoning = True
-        self.quit()
-        self.results.runs.kill_all()
-        self._leave_at = self._leave_at or time.monotonic() + _AFTER_KILL_S
 
     def look(self) -> None:
         """At the conditions and the running apps. It is done every second, and when a setting has changed."""
@@ -204,7 +186,7 @@ class Client:
                 self.end_waits()
 
     def _concluded(self) -> None:
-        if self.leaving or self.context.options.exit_after_finish:
+        if self.departure.begun or self.context.options.exit_after_finish:
             self.inbox.post()
 
     def _record(self, change: c.Change) -> None:
@@ -241,41 +223,6 @@ class Client:
             case c.ReadDevices():
                 self.watcher.read_now.set()
 
-    def _is_done(self) -> bool:
-        options, results = self.context.options, self.results
-        if self.leaving:
-            return self._may_leave()
-        if self._abandoning:
-            finished = not any(self.context.state.results())
-        elif options.exit_when_idle and self.context.state.projects:
-            finished = self.station.host.idle() and not (results.busy or self.calls.none_answered)
-        else:
-            finished = False
-        if finished or (options.exit_after_finish and results.ended):
-            self.quit()
-        return False
-
-    def _may_leave(self) -> bool:
-        """A reply that is on its way gets a moment. So does a task's conclusion, which the next start can repeat."""
-        running = self.results.runs.running
-        if not running:
-            self._leave_at = self._leave_at or time.monotonic() + _LAST_CHORES_S
-        busy = running or self.results.closing or self.calls.under_way
-        return not busy or time.monotonic() > (self._leave_at or float("inf"))
-
-    def _abandon(self) -> None:
-        """Abort every task, and stay a while to say so."""
-        self._abandoning = self.results.shaper.last_call = True
-        self.context.log.say("Aborting all tasks before exiting")
-        for project in self.context.state.projects.values():
-            self.results.reshape(project)
-            for result in [result for result in project.results.values() if result.state <= ResultState.READY]:
-                self.results.end(project, result, Status.ABORTED_BY_CLIENT, "the client is exiting")
-            if any(result.ready_to_report for result in project.results.values()):
-                self.inbox.post(e.ContactAsked(project.key, Errand.USER))
-        self.inbox.post()
-        asyncio.get_running_loop().call_later(LAST_REPORTS_S, self.quit)
-
     def _heard(self, project: Project, outcome: Outcome) -> None:
         self.config.check_app_names(project)
         if outcome.prefs_changed:
@@ -296,18 +243,18 @@ class Client:
 
     async def _tick(self) -> None:
         for count in itertools.count():
-            await asyncio.sleep(TICK_S)
+            await asyncio.sleep(_TICK_S)
             if count % _TICKS_TO_RELEASE == 0:
                 release_memory()
             self.look()
             self._commit()
-            if self.leaving:
+            if self.departure.begun:
                 self.inbox.post()
 
     async def _run_errands(self) -> None:
         while True:
             if not self.watcher.activity.network:
                 await self._feeds.poll_due()
-            await wait_for(self._errands_due, MEASURE_DISK_EVERY_S)
+            await wait_for(self._errands_due, _MEASURE_DISK_EVERY_S)
             self._errands_due.clear()
             await self.disk.measure()

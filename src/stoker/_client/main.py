@@ -116,9 +116,9 @@ async def _work(context: Context, config: Config, host: HostFacts, mark: str, la
         nonlocal interrupted
         again, interrupted = interrupted, interrupted or number == signal.SIGINT
         if again and number == signal.SIGINT:
-            client.quit_at_once()
-        elif not client.leaving:
-            client.quit()
+            client.departure.quit_at_once()
+        elif not client.departure.begun:
+            client.departure.quit()
 
     layout = Layout(context.folder.root)
     async with contextlib.AsyncExitStack() as stack:

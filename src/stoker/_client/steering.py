@@ -53,7 +53,7 @@ class Steering:
         self._client.inbox.post(e.Woke())
         await self._client.inbox.caught_up()
         for _ in range(100):  # a task that was aborted is shown so by the next request
-            if not self._results.closing:
+            if not self._results.closing.under_way:
                 return
             await asyncio.sleep(0.01)
 
@@ -165,7 +165,7 @@ class Steering:
             self._client.inbox.spawn(self._benchmark())
 
     def quit(self) -> None:
-        self._client.quit()
+        self._client.departure.quit()
 
     async def _benchmark(self) -> None:
         with contextlib.suppress(OSError):

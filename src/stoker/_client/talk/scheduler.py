@@ -15,7 +15,7 @@ from stoker._client.host import Disk, HostFacts
 from stoker._client.log import Priority
 from stoker._client.net.web import Web, WebError
 from stoker._client.state import Project
-from stoker._client.talk import asking
+from stoker._client.talk import asking, copies
 from stoker._client.talk.jobs import Delivery
 from stoker._client.talk.membership import apply_membership
 from stoker._client.talk.outcome import Outcome
@@ -23,7 +23,6 @@ from stoker._client.talk.trickles import TrickleUp, pending_trickles
 from stoker._client.talk.vetting import reply_problem
 from stoker._model.errors import StateError
 from stoker._model.projects import Ask, Errand, Resource
-from stoker._system.files import write_whole
 from stoker._wire.records import AppVersion, Result, VersionKey, name_of
 from stoker._wire.reply import Named, Reply, UnreadableReply, read_reply
 from stoker._wire.request import DiskReport, write_request
@@ -31,7 +30,6 @@ from stoker._wire.urls import LARGEST_MASTER_PAGE, scheduler_urls
 from stoker._wording.text import count, duration, listing
 
 _LARGEST_REPLY = 64 << 20  # a stoker server may send 512 tasks, each with 60,000 bytes of arguments
-_LONGEST_COPIED_QUEUE = 16 << 10
 _FAILURES_TO_DOUBT_URLS = 3
 _CLOCK_TOLERANCE_S = 300.0
 _MOST_MESSAGES = 20
@@ -147,13 +145,14 @@ class Scheduler:
             raise _Failed(str(error)) from None
 
     async def _send(self, project: Project, body: bytes) -> _Answered:
-        self._keep_copy(project, "sched_request", _without_long_queue(body))
+        copies.keep_request(self._context.folder, project, body)
         failure = _Failed("the project has no scheduler")
         for url in project.facts.scheduler_urls:
             try:
                 answer = await self._web.post(url, body, limit=_LARGEST_REPLY)
                 now = time.time()
-                self._keep_copy(project, "sched_reply", answer.body)
+                _check_attached(project)
+                copies.keep_reply(self._context.folder, project, answer.body)
                 reply = await asyncio.to_thread(read_reply, answer.body, now)
             except WebError as error:
                 failure = _Failed(str(error), failure.delay_s)
@@ -163,12 +162,6 @@ class Scheduler:
                 lead_s = now - answer.date if answer.date else 0.0
                 return _Answered(reply, url, round(lead_s, -1) if abs(lead_s) > _CLOCK_TOLERANCE_S else 0.0)
         raise failure
-
-    def _keep_copy(self, project: Project, kind: str, body: bytes) -> None:
-        """For the user to look at. Nothing reads it back."""
-        _check_attached(project)
-        with contextlib.suppress(OSError):
-            write_whole(self._context.folder.about(project.url, kind), body, 0o600, durable=False)
 
     def _vet(self, project: Project, reply: Reply) -> None:
         _check_attached(project)
@@ -226,15 +219,6 @@ class Scheduler:
                 log.alert(notices[place], project, f"message {place}")
             elif settle:
                 log.settle(f"message {place}", project)
-
-
-def _without_long_queue(request: bytes) -> bytes:
-    """Or else each call would write the name of every task that waits."""
-    start, end = request.rfind(b"<other_results>"), request.rfind(b"</other_results>\n")
-    if end - start <= _LONGEST_COPIED_QUEUE:
-        return request
-    note = b"<!-- This copy leaves out other_results, which is long. -->"
-    return request[:start] + note + request[end + len(b"</other_results>") :]
 
 
 def _tells_of_trouble(reply: Reply) -> bool:

@@ -1,12 +1,11 @@
 """Checks a whole reply against what the client holds, before any of it is applied."""
 
-import hashlib
 from collections.abc import Iterator
 
 from stoker._client.state import Project
 from stoker._wire.records import File
 from stoker._wire.reply import Reply
-from stoker._wire.signatures import key_problem, verify
+from stoker._wire.signatures import key_md5, key_problem, verify
 from stoker._wire.soundness import Checked, quoted, record_problem
 
 
@@ -56,8 +55,7 @@ def _problems(project: Project, reply: Reply, unsigned_apps_ok: bool) -> Iterato
 def _key_problem(held: str, reply: Reply) -> str | None:
     if problem := key_problem(reply.code_sign_key):
         return f"its signing key {problem}"
-    digest = hashlib.md5(reply.code_sign_key.encode(), usedforsecurity=False).hexdigest()
-    if held and not verify(held, digest, reply.code_sign_key_signature):
+    if held and not verify(held, key_md5(reply.code_sign_key), reply.code_sign_key_signature):
         return "its signing key has changed, with no valid signature by the old key"
     return None
 

@@ -4,8 +4,6 @@ What comes next for a result follows from its record and those of its files alon
 same call takes it up again.
 """
 
-import asyncio
-import contextlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -17,6 +15,7 @@ from stoker._client.host import HostFacts
 from stoker._client.net.web import Web
 from stoker._client.state import Project
 from stoker._client.work import versions
+from stoker._client.work.closing import Closing
 from stoker._client.work.files import Files
 from stoker._client.work.roll import Roll
 from stoker._client.work.runs import Runs
@@ -24,18 +23,12 @@ from stoker._client.work.shaping import Shaper
 from stoker._model import events as e
 from stoker._model import projects as p
 from stoker._model.commands import StartTask
-from stoker._model.errors import StateError
-from stoker._model.work import TaskId
 from stoker._runner import Runner
 from stoker._station.inbox import Inbox
 from stoker._wire.records import AppVersion, File, Result, ResultState, Status, needs_container
 
 _TO_RUN = (ResultState.NEW, ResultState.DOWNLOADING, ResultState.READY)
-_ABORTS = (Status.ABORTED_BY_CLIENT, Status.ABORTED_BY_PROJECT, Status.ABORTED_BY_USER, Status.NOT_STARTED)
 _MOST_OLD_RESULTS = 2000
-_AFTER_DISK_TROUBLE_S = 10.0
-_GIVE_WAY_S = 0.015  # to the start of the next task, for which a card is waiting
-_TURNS_TO_SHARE = 6  # of that length, for which a success waits for another's commit
 
 
 class Results:
@@ -46,24 +39,24 @@ class Results:
         self.shaper = Shaper(context, host)
         self.files = Files(context, web, inbox, self._moved)
         self.apps = Apps(context, runner, host, self)
-        self.runs = Runs(context, inbox, self.apps, self.roll, self._close)
+        self.closing = Closing(context, inbox, self.roll, self.shaper, self.files, self.apps, self._closed)
+        self.runs = Runs(context, inbox, self.apps, self.roll, self.closing.close)
         self.reported: deque[OldResult] = deque(maxlen=_MOST_OLD_RESULTS)
-        self.ended = 0
         self._context = context
         self._inbox = inbox
         self._concluded = concluded
-        self.closing: set[TaskId] = set()
         self._shapes: dict[str, tuple[p.Project, list[AppVersion]]] = {}
 
     @property
     def busy(self) -> bool:
         """With something that the core does not know of."""
-        return bool(self.closing) or any(r.state == ResultState.UPLOADING for _, r in self._context.state.results())
+        states = (result.state for _, result in self._context.state.results())
+        return bool(self.closing.under_way) or ResultState.UPLOADING in states
 
     def take_up(self) -> None:
         """All that was under way when the last client stopped."""
         for project, result, ending in self.apps.recover():
-            self._close(project, result, ending.status, ending.message)
+            self.closing.close(project, result, ending.status, ending.message)
         for project in self._context.state.projects.values():
             self.introduce(project)
 
@@ -92,7 +85,7 @@ class Results:
         tasks = []
         for result in results:
             task = self.roll.id(project, result)
-            if task in self.closing or self.runs.is_doomed(task):
+            if task in self.closing.under_way or self.runs.is_doomed(task):
                 continue
             if result.ready_to_report or result.state not in (*_TO_RUN, ResultState.UPLOADING):
                 self._report(project, result)
@@ -114,7 +107,7 @@ class Results:
     def end(self, project: Project, result: Result, status: int, message: str) -> None:
         """Give a result up, whatever it is doing."""
         task = self.roll.id(project, result)
-        if result.ready_to_report or task in self.closing:
+        if result.ready_to_report or task in self.closing.under_way:
             return
         if result.state == ResultState.UPLOADING:  # it has been concluded and counted already
             self._stop_delivery(project, result, ResultState.ABORTED, status, f"was aborted: {message}")
@@ -124,7 +117,7 @@ class Results:
                 result.exit_status = result.exit_status or status  # in case we are killed before the app has gone
                 project.save(result)
             else:
-                self._close(project, result, status, message)
+                self.closing.close(project, result, status, message)
 
     def acknowledge(self, project: Project, result: Result) -> None:
         workunit = project.workunits.get(result.wu_name)
@@ -235,70 +228,6 @@ class Results:
                 app.upload_done(file, min(file.status, 0))
         self.advance(project, [result for result in waiting if not result.ready_to_report])
 
-    def _close(self, project: Project, result: Result, status: int, message: str | None) -> None:
-        self.closing.add(task := self.roll.id(project, result))
-        self._inbox.spawn(self._conclude(task, project, result, status, message))
-
-    async def _conclude(self, task: TaskId, project: Project, result: Result, status: int, message: str | None) -> None:
-        slot = active.slot if (active := project.active.get(result.name)) else None
-        settled = False
-        await asyncio.sleep(_GIVE_WAY_S)
-        while self.roll.find(task):  # unless the project is reset or detached meanwhile
-            try:
-                if not settled:
-                    await self.apps.conclude(project, result, status, message)
-                    settled = bool(self.roll.find(task)) and self._settle(project, result, status, message)
-                await self._committed(_TURNS_TO_SHARE if status == 0 else 1)
-            except (OSError, StateError) as error:
-                self._context.log.alert(f"Cannot record the end of a task, and will try again: {error}", topic="end")
-                await asyncio.sleep(_AFTER_DISK_TROUBLE_S)
-                continue
-            self._context.log.settle("end")
-            if settled and slot is not None:
-                self.apps.clear_slot(slot)  # with its finish file, now that the end is stored
-            break
-        self.closing.discard(task)
-        self.ended += 1
-        self.advance(project, [result] if self.roll.find(task) else [])
+    def _closed(self, project: Project, results: list[Result]) -> None:
+        self.advance(project, results)
         self._concluded()
-
-    async def _committed(self, turns: int) -> None:
-        """On a busy machine, the commit with which another task starts serves for this one too."""
-        state, before = self._context.state, self._context.state.commits
-        for _ in range(turns):
-            await asyncio.sleep(_GIVE_WAY_S)
-            if state.commits != before:
-                return
-        state.commit()
-
-    def _settle(self, project: Project, result: Result, status: int, message: str | None) -> bool:
-        facts, say = project.facts, self._context.log.say
-        result.exit_status = status
-        if status == 0:
-            result.state = ResultState.UPLOADING
-            facts.njobs_success += 1
-            self.files.trust(project)
-            self._log_job(project, result)
-            say(f"Computation for task {result.name} finished", project)
-        else:
-            result.state = ResultState.ABORTED if status in _ABORTS else ResultState.FAILED
-            facts.njobs_error += 1
-            self.files.stop_sending(project, result)
-            verb = "was aborted" if status in _ABORTS else "failed"
-            say(f"Task {result.name} {verb}: {message or f'exit status {status}'}", project)
-        facts.elapsed_time += result.final_elapsed_time
-        project.save(result, facts)
-        if active := project.active.get(result.name):
-            project.drop(active)
-        return True
-
-    def _log_job(self, project: Project, result: Result) -> None:
-        """In the stock client's format, which statistics tools read."""
-        workunit, version = project.workunits[result.wu_name], self.shaper.version(project, result)
-        estimate_s = workunit.rsc_fpops_est / version.flops if version else 0.0
-        line = (
-            f"{time.time():.0f} ue {estimate_s:f} ct {result.final_cpu_time:f} fe {workunit.rsc_fpops_est:.0f}"
-            f" nm {result.name} et {result.final_elapsed_time:f} es 0\n"
-        )
-        with contextlib.suppress(OSError), self._context.folder.about(project.url, "job_log", "txt").open("a") as log:
-            log.write(line)
