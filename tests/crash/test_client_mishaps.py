@@ -57,9 +57,9 @@ def test_a_client_that_can_write_nothing_says_so_at_its_exit_and_start(volunteer
 
 
 def test_a_store_that_is_damaged_under_a_running_client_loses_no_task(volunteer, project, mishap):
-    project.add_jobs(300, "--until go")  # more than the store keeps in its cache
+    project.add_jobs(600, "--until go")  # more than the store keeps in its cache
     client = volunteer.start(project)
-    volunteer.wait_for_tasks(300)
+    volunteer.wait_for_tasks(600)
     volunteer.stop(client)
     client = volunteer.start()
     running = volunteer.probe.wait("start", 2)[1].task
@@ -67,7 +67,7 @@ def test_a_store_that_is_damaged_under_a_running_client_loses_no_task(volunteer,
     with store.open("r+b") as file:
         file.seek(1024)
         file.write(b"\xff" * (store.stat().st_size - 1024))
-    held = sorted(volunteer.tasks().keys() - {running})[::30]
+    held = sorted(volunteer.tasks().keys() - {running})[::60]
     for name in held:
         volunteer.rpc("suspend_result", project_url=project.url, name=name)
     client.says("move that file away")
@@ -76,7 +76,7 @@ def test_a_store_that_is_damaged_under_a_running_client_loses_no_task(volunteer,
     store.rename(store.with_name("damaged.db"))
     volunteer.start()
     tasks = volunteer.tasks()
-    assert len(tasks) == 300
+    assert len(tasks) == 600
     assert sorted(name for name, task in tasks.items() if task.find("suspended_via_gui") is not None) == held
 
 
