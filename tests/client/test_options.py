@@ -63,7 +63,7 @@ def test_options_shape_the_request_and_the_app_and_one_task_can_be_the_last(volu
     project.add_jobs(5, "--until go")
     client = volunteer.start(project)
     (start,) = volunteer.probe.wait("start")
-    assert int(start["nice"]) == max(10, os.nice(0))
+    assert int(start["nice"]) in (10, max(10, os.nice(0)))  # only root may raise a priority
     assert "riscv64-linux" in project.requests[0].platforms
     assert project.requests[0].markup.text("domain_name") == "attic"
     assert float(ElementTree.parse(volunteer.dir / "slots/0/init_data.xml").findtext("checkpoint_period")) == 17
