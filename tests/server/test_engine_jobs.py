@@ -14,7 +14,7 @@ from stoker._server.engine.rounds import LEASE_S, Round
 from stoker._store import Layout, Site, served
 from stoker._store.backup import backup
 from stoker._store.served import litter
-from stoker._store.served.callers import standings
+from stoker._store.served.standings import standings
 from stoker._store.served.stock import RETRY_PAUSE_S
 from stoker._store.served.tasks import parcels
 from tests.support.command import eventually
@@ -489,6 +489,18 @@ def test_a_round_that_wakes_after_another_has_finished_its_job_loses_no_output(p
     placed = placing.place(plain.site, "study", [winner], lambda job, _: faults.append(job))
     assert (list(placed), faults) == (([], [1]) if is_cleared else ([1], []))
     assert (plain.site.layout.outputs(1) / "out").read_bytes() == b"answer to 1\n"
+
+
+def test_a_batch_that_is_submitted_again_in_parts_keeps_its_jobs_in_their_new_order(server, monkeypatch):
+    monkeypatch.setattr("stoker._store.project._JOBS_AT_ONCE", 2)
+    publish(server.site, 5, inputs=lambda n: b"%d" % n)
+    server.host().do()
+    rest(server)
+    counts = publish(server.site, [5, 2, 6, 1, 3], inputs=lambda n: b"%d" % n).counts
+    assert (counts.total, counts.done) == (5, 1)
+    tasks = server.host(cores=5).fetch(5)
+    assert [task.line for task in tasks] == ["5", "2", "6", "3"]
+    only_these_stay(server, b"v1", b"2", b"3", b"5", b"6")
 
 
 def test_one_round_pays_each_host_and_account_for_all_its_results(server):

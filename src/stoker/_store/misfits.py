@@ -11,8 +11,8 @@ from stoker._model.release import Release
 from stoker._model.tasks import Stage
 from stoker._model.work import Outcome
 from stoker._store.database import Database
-from stoker._store.served.callers import Refusals, Standing
-from stoker._store.served.stock import Speeds
+from stoker._store.served.callers import Refusals
+from stoker._store.served.standings import Speeds, Standing
 from stoker._store.served.tasks import Terms
 
 _ESSENTIAL: dict[tuple[str, str], object] = {

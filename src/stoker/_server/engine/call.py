@@ -17,6 +17,7 @@ from stoker._store import Database, accounts
 from stoker._store.served import callers, mail, stock, tasks
 from stoker._store.served.callers import Caller, Visit
 from stoker._store.served.chores import add_chore
+from stoker._store.served.credit import account_credit
 from stoker._store.served.life import advance_jobs, fail_task
 from stoker._store.served.stock import Taker
 from stoker._store.served.tasks import Task
@@ -98,7 +99,7 @@ class Call:
         return self
 
     def _tell_of_account(self, account: accounts.Account, host: Caller) -> None:
-        credit = callers.account_credit(self._db, self._now, account.id)
+        credit = account_credit(self._db, self._now, account.id)
         self.reply.hostid = host.id if host.is_new_id else 0
         self.reply.membership = Membership(
             userid=account.id,
@@ -169,11 +170,11 @@ class Call:
         for name in awaited:
             if name not in present:
                 self._resend(name, trusts_us)
-        looked_up = 0
-        for name in dict.fromkeys(self._request.held):
-            if name not in awaited and (looked_up := looked_up + 1) > _MOST_LOOKED_UP:
-                continue
-            task = awaited.get(name) or self._editions.task_named(self._db, name)
+        held = dict.fromkeys(self._request.held)
+        strange = [name for name in held if name not in awaited][:_MOST_LOOKED_UP]
+        known = self._editions.tasks_named(self._db, strange) | awaited
+        for name in (*filter(held.__contains__, awaited), *strange):
+            task = known.get(name)
             if task is None or task.account != account or task.due_at is None:
                 self.reply.aborts.append(Named(name=name))
             elif task.spare or task.stage is Stage.LATE:

@@ -13,9 +13,9 @@ from stoker._model.tasks import Stage
 from stoker._server.engine.editions import Editions
 from stoker._server.engine.names import split_output
 from stoker._store import Database
-from stoker._store.served.callers import Standing, change_standings
 from stoker._store.served.chores import add_chores
 from stoker._store.served.life import advance_jobs, fail_task
+from stoker._store.served.standings import Standing, change_standings
 from stoker._store.served.tasks import Report, Task, record_reports, uploads_of
 from stoker._wire.records import ResultState, Status
 from stoker._wire.request import Claim

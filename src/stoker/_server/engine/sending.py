@@ -32,8 +32,8 @@ from stoker._server.engine.parcels import Parcels
 from stoker._server.engine.traffic import Traffic
 from stoker._store import Database
 from stoker._store.served import stock
-from stoker._store.served.callers import Standing, standings
 from stoker._store.served.life import give_up_job
+from stoker._store.served.standings import Standing, standings
 from stoker._store.served.stock import RETRY_PAUSE_S, Pick, Stock, Taker
 from stoker._store.served.tasks import Parcel, Task, Terms
 from stoker._wording.refusals import explain_for

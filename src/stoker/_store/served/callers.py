@@ -1,4 +1,4 @@
-"""Hosts: which one calls, how it has done, and what it has earned.
+"""Which host calls.
 
 A host is known by its id, if that is the account's own and the number of the call has not gone back. A lower number
 means a clone or a restored backup, which becomes a host of its own. One with no id is known by its `cpid`. A reply that
@@ -6,19 +6,15 @@ gives an id may be lost, so until a host has used its id, a call that would make
 An account has only so many: beyond them, a new host takes the place of the one that has been silent longest.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct
 
-from stoker._dispatch import Quota, Speed
 from stoker._model.hosts import HostFacts
 from stoker._model.tasks import recent_credit
 from stoker._store.database import Database, Row
+from stoker._store.served.credit import Credit
 from stoker._store.served.records import as_json, marks
-from stoker._store.served.tasks import Task
 
 MOST_HOSTS = 10_000  # of one account
 
@@ -40,26 +36,12 @@ class Visit(NamedTuple):
     facts: HostFacts
 
 
-class Credit(NamedTuple):
-    total: float = 0.0
-    recent: float = 0.0
-
-
 class Caller(NamedTuple):
     id: int
     is_new_id: bool  # to the host
     created_at: float
     credit: Credit
     description: list[str]  # as it is stored
-
-
-class Standing(Struct, frozen=True, omit_defaults=True):
-    speed: Speed = Speed()
-    quota: Quota = Quota()
-    streak: int = 0  # results in a row that others have confirmed
-
-
-_read_standing = msgspec.json.Decoder(Standing).decode
 
 
 def identify(db: Database, now: float, visit: Visit) -> Caller:
@@ -109,56 +91,3 @@ def hold_hosts(db: Database, hosts: set[int]) -> None:
     if hosts and db.for_update:
         db.lock("hosts")
         db.execute(f"SELECT 1 FROM host WHERE id IN {marks(hosts)} ORDER BY id {db.for_update}", tuple(hosts))
-
-
-def standings(db: Database, host: int, releases: list[int]) -> dict[tuple[int, int], Standing]:
-    """By release and version."""
-    query = "SELECT release, version, body FROM standing WHERE host = ? AND release >= ?"
-    rows = db.execute(query, (host, min(releases)))
-    return {(release, version): _read_standing(body) for release, version, body in rows}
-
-
-def change_standings(db: Database, tasks: list[Task], change: Callable[[Standing, Task], Standing]) -> None:
-    """Of each task's host with its version."""
-    if not tasks:
-        return
-    hosts, releases = {task.host for task in tasks}, {task.release for task in tasks}
-    rows = db.execute(
-        f"SELECT host, release, version, body FROM standing WHERE host IN {marks(hosts)}"
-        f" AND release IN {marks(releases)} {db.for_update}",
-        (*hosts, *releases),
-    )
-    before = {row[:3]: _read_standing(row[3]) for row in rows}
-    after: dict[Row, Standing] = {}
-    for task in tasks:
-        key = task.host, task.release, task.terms.version
-        after[key] = change(after.get(key) or before.get(key) or Standing(), task)
-    db.executemany(
-        "INSERT INTO standing VALUES (?, ?, ?, ?)"
-        " ON CONFLICT (host, release, version) DO UPDATE SET body = excluded.body",
-        [(*key, as_json(standing)) for key, standing in after.items()],
-    )
-
-
-def account_credit(db: Database, now: float, account: int) -> Credit:
-    row = db.execute(
-        "SELECT credit, recent_credit, credit_at FROM account_credit WHERE account = ?", (account,)
-    ).fetchone()
-    return Credit(row[0], recent_credit(row[1], now - row[2])) if row else Credit()
-
-
-def grant_credit(db: Database, now: float, earned: list[tuple[Task, float]]) -> None:
-    """To each task's host and account."""
-    by_host, by_account = defaultdict[int, float](float), defaultdict[int, float](float)
-    for task, credit in earned:
-        by_host[task.host] += credit
-        by_account[task.account] += credit
-    query = "INSERT INTO account_credit (account) VALUES (?) ON CONFLICT (account) DO NOTHING"
-    db.executemany(query, [(account,) for account in sorted(by_account)])
-    for table, key, gains in (("host", "id", by_host), ("account_credit", "account", by_account)):
-        query = f"SELECT {key}, recent_credit, credit_at FROM {table} WHERE {key} IN {marks(gains)} ORDER BY {key}"
-        rows = db.execute(query + db.for_update, tuple(gains))
-        db.executemany(
-            f"UPDATE {table} SET credit = credit + ?, recent_credit = ?, credit_at = ? WHERE {key} = ?",
-            [(gains[row], recent_credit(recent, now - at, gains[row]), now, row) for row, recent, at in rows],
-        )

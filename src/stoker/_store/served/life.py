@@ -10,11 +10,11 @@ from stoker._model.release import Policy
 from stoker._model.tasks import Stage
 from stoker._model.work import Outcome
 from stoker._store.database import Database
-from stoker._store.served.callers import Standing, change_standings, grant_credit
 from stoker._store.served.chores import add_chore
+from stoker._store.served.credit import grant_credit
 from stoker._store.served.publishing import newest_release_id, stored_release
 from stoker._store.served.records import OPEN, marks
-from stoker._store.served.stock import learn_speeds
+from stoker._store.served.standings import Standing, change_standings, learn_speeds
 from stoker._store.served.tasks import Task, end_task, open_tasks, open_tasks_of
 
 _LEAST_GRACE_S = 86400.0  # for a late result

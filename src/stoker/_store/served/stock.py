@@ -7,13 +7,10 @@ An account that has failed it on two hosts is treated likewise, or by inventing 
 
 from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
-
-from stoker._dispatch import Speed
 from stoker._store.database import Database, Row
 from stoker._store.served.records import as_json, marks
-from stoker._store.served.tasks import Parcel, Task, Terms, read_work
+from stoker._store.served.standings import Speeds, speeds_from
+from stoker._store.served.tasks import Parcel, Terms, read_work
 
 RETRY_PAUSE_S = 120.0
 
@@ -60,14 +57,6 @@ _PICK_COPIES = tuple(_PICK.format(offered=f"{_MORE} AND holder {side} ?4", order
 _PICK_WAITING = _PICK.format(offered="state = 'waiting' AND number > 0", order="number")
 
 
-class Speeds(Struct, frozen=True, omit_defaults=True):
-    size: Speed = Speed()
-    versions: dict[int, Speed] = {}
-
-
-_read_speeds = msgspec.json.Decoder(Speeds).decode
-
-
 class Stock(NamedTuple):
     batch: int
     release: int
@@ -91,7 +80,7 @@ class Pick(NamedTuple):
 
 
 def stocks(db: Database) -> list[Stock]:
-    return [Stock._make((*row[:4], _speeds(row[4]), *row[5:])) for row in db.execute(_STOCK)]
+    return [Stock._make((*row[:4], speeds_from(row[4]), *row[5:])) for row in db.execute(_STOCK)]
 
 
 def pick(db: Database, now: float, stock: Stock, taker: Taker, limit: int) -> list[Pick]:
@@ -135,21 +124,3 @@ def add_tasks(
         (variant, taker.place, *span, taker.host, taker.account, release, as_json(terms), *jobs),
     )
     return dict(rows.fetchall())
-
-
-def learn_speeds(db: Database, valid: list[Task]) -> None:
-    for release in sorted({task.release for task in valid}):
-        row = db.execute(f"SELECT body FROM speed WHERE release = ? {db.for_update}", (release,)).fetchone()
-        before = _speeds(row and row[0])
-        size, versions = before.size, dict(before.versions)
-        for task in valid:
-            if task.release == release:
-                version, rated = (terms := task.terms).version, terms.usage.flops
-                versions[version] = versions.get(version, Speed()).learn(task.elapsed_s, rated)
-                size = size.learn(task.elapsed_s, rated)
-        query = "INSERT INTO speed VALUES (?, ?) ON CONFLICT (release) DO UPDATE SET body = excluded.body"
-        db.execute(query, (release, as_json(Speeds(size, versions))))
-
-
-def _speeds(body: str | None) -> Speeds:
-    return _read_speeds(body) if body else Speeds()
