@@ -82,8 +82,11 @@ class Desk:
 
     def _link_results(self, batch: str) -> None:
         """A job that the server accepts meanwhile would lose its link, so those are linked again."""
-        self.layout.link_results(batch, done := self._read(lambda db: reports.done_jobs(db, batch)))
-        for name, job in self._read(lambda db: reports.done_jobs(db, batch)).items() - done.items():
+        done: dict[str, int] = self._read(lambda db: dict(reports.done_jobs(db, batch)))
+        self.layout.link_results(batch, done)
+        for name, job in self._read(
+            lambda db: [row for row in reports.done_jobs(db, batch) if row not in done.items()]
+        ):
             self.layout.link_result(batch, name, job)
 
     def batches(self) -> list[r.Status]:

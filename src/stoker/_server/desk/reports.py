@@ -14,6 +14,7 @@ from stoker._model.errors import StateError
 from stoker._server.desk import records as r
 from stoker._store import Database, Job, Layout, Project, Site, served
 from stoker._store.blobs import CHUNK_BYTES
+from stoker._store.database import Row
 from stoker._system.files import is_locked
 from stoker._wording.text import listing
 
@@ -78,9 +79,10 @@ def _outputs(db: Database, site: Site, job: int, in_place: bool) -> list[r.Outpu
     return found if found or site.files_url or site.layout.outputs(job).is_dir() else None
 
 
-def done_jobs(db: Database, name: str) -> dict[str, int]:
+def done_jobs(db: Database, name: str) -> Iterator[Row]:
+    """The name and id of each."""
     query = "SELECT name, id FROM job WHERE batch = ? AND state = 'done' AND number IS NOT NULL"
-    return dict(db.execute(query, (_batch(db, name)[0],)).fetchall())
+    return db.stream(query, (_batch(db, name)[0],))
 
 
 def job_ids(db: Database, batch: int, named: Sequence[str]) -> set[int]:
