@@ -1,6 +1,7 @@
 """Whether a file on the disk is the one that its project described: its size, its hashes and its signature."""
 
 import asyncio
+import functools
 import stat
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ _MOST_DIGESTS = 4096
 _SETTLED_S = 0.05  # a file's times move in ticks, so one that has just changed could change again and keep them
 
 _digests: dict[tuple[object, ...], asyncio.Task[str]] = {}  # by hash, and all that `stat` says of the content
+_is_signed = functools.lru_cache(maxsize=64)(signatures.verify)
 
 
 async def verify(context: Context, project: Project, file: File) -> str | None:
@@ -69,7 +71,7 @@ async def check(context: Context, project: Project, file: File, path: Path) -> N
     if not (key or file.md5_cksum):
         return
     md5 = await _digest(path, "md5")
-    if key and not signatures.verify(key, md5, file.file_signature):
+    if key and not _is_signed(key, md5, file.file_signature):
         raise Refused("its signature is not valid for its content under the project's key", Status.BAD_SIGNATURE)
     if file.md5_cksum and md5 != file.md5_cksum.lower():
         raise Refused(f"its MD5 is {md5}, not {file.md5_cksum[:32]}", Status.WRONG_MD5)

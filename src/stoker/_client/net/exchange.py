@@ -68,7 +68,8 @@ class Response:
                     raise TooLong(limit)
                 yield piece, cost
                 cost = 0
-                await asyncio.sleep(0)
+                if unpacker:  # which makes many pieces of one read
+                    await asyncio.sleep(0)
         if unpacker and received and not unpacker.eof:
             raise WebError("the answer was cut short")
 
