@@ -138,7 +138,7 @@ def gui_rpc(data):
         reader = asyncio.StreamReader(REQUEST_BYTES)
         reader.feed_data(data)
         reader.feed_eof()
-        writer = SimpleNamespace(write=len, get_extra_info={}.get, drain=lambda: asyncio.sleep(0))
+        writer = SimpleNamespace(write=len, is_closing=bool, get_extra_info={}.get, drain=lambda: asyncio.sleep(0))
         access = Access(SimpleNamespace(folder=DataDir(saved("gui_rpc_auth.cfg", b"secret").parent)))
         connection = Connection(SimpleNamespace(close=list), access, writer, local=False)
         await connection.serve(reader)
