@@ -55,6 +55,7 @@ def _listen_on_port(stack: contextlib.AsyncExitStack, port: int, remote: bool) -
         address = "" if remote else loopback, port
         try:
             listeners.append(stack.enter_context(socket.create_server(address, family=family)))
+            listeners[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply's end may wait 40 ms
         except OSError as error:
             if family == socket.AF_INET6 and error.errno in _NO_IPV6:
                 continue
