@@ -2,8 +2,9 @@
 
 A task that fails on a card is tried on others. It is the job's fault only when every variant that can run here has
 failed. A variant has failed when it has failed on every card that could take it; a card that was working until
-lately is given half a minute to come back. After two cards with no strikes, those that have nothing better to offer
-are skipped if one of the two has done good work since, or if failing takes long.
+lately is given half a minute to come back, unless one that the task failed on has done good work since. After two
+cards with no strikes, those that have nothing better to offer are skipped if one of the two has done good work since,
+or if failing takes long.
 
 Nothing is held against a card until a task that failed on it succeeds elsewhere, so broken jobs harm no card. That
 success is a strike against the card if the variant has ever worked on that model, and otherwise against the variant
