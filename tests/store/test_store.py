@@ -143,3 +143,16 @@ def test_write_that_loses_its_connection_is_repeated_and_stored_once(postgres_si
 
     using(postgres_site, lambda store: store.write(work))
     assert len(tries) == 2 and names(postgres_site) == {"once", "rest"}
+
+
+def test_closing_waits_for_the_writes_that_have_queued_and_refuses_later_ones(site):
+    async def scenario(store):
+        writes = [asyncio.create_task(store.write(lambda db, n=n: set_setting(db, str(n), ""))) for n in range(100)]
+        await asyncio.sleep(0)
+        await store.close()
+        assert len(names(site)) == 100
+        await asyncio.gather(*writes)
+        with pytest.raises(RuntimeError):
+            await store.write(lambda db: set_setting(db, "late", ""))
+
+    using(site, scenario)

@@ -24,6 +24,7 @@ _Outcome = tuple[Any, BaseException | None]
 
 _THREADS = 4
 _LARGEST_GROUP = 64
+_TURNS = 16  # of the loop: enough to send the replies in hand, and to read a new connection's request
 _TRIES = 6
 
 
@@ -40,8 +41,8 @@ class Store:
         self._mine = threading.local()
         self._queue: deque[_Write] = deque()
         self._group = 1 if site.database_url else _LARGEST_GROUP
-        self._writer_count = _THREADS if site.database_url else 1
-        self._writers = ThreadPoolExecutor(self._writer_count, "store-write")
+        self._gathering_in: asyncio.AbstractEventLoop | None = None  # until the queue is next found empty
+        self._writers = ThreadPoolExecutor(_THREADS if site.database_url else 1, "store-write")
         self._readers = ThreadPoolExecutor(_THREADS, "store-read")
 
     async def write(self, work: Callable[[Database], T], *, is_small: bool = False) -> T:
@@ -50,10 +51,13 @@ class Store:
         What would undo a small one is kept in memory, which spares SQLite three quarters of its writing. A small one
         shares a commit only with its like, so all that it sees of the others is stored for good, and may be cached.
         """
-        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        done: asyncio.Future[T] = (loop := asyncio.get_running_loop()).create_future()
         self._queue.append((work, done, is_small))
-        if len(self._queue) <= self._writer_count:  # or else every writer has been called for those before it
-            self._writers.submit(self._write_all)
+        if self._site.database_url:
+            self._writers.submit(self._write_group)
+        elif self._gathering_in is not loop:
+            self._gathering_in = loop
+            self._gather(loop)
         return await done
 
     async def read(self, work: Callable[[Database], T]) -> T:
@@ -67,6 +71,8 @@ class Store:
 
     async def close(self) -> None:
         """Waits for the writes that have queued."""
+        while self._gathering_in is asyncio.get_running_loop():
+            await asyncio.sleep(0.001)
         await asyncio.to_thread(self._writers.shutdown)
         await asyncio.to_thread(self._readers.shutdown)
         while self._connections:
@@ -82,9 +88,26 @@ class Store:
         db: Database = self._mine.db
         return db
 
-    def _write_all(self) -> None:
-        while self._queue:
-            self._write_group()
+    def _gather(self, loop: asyncio.AbstractEventLoop, turns: int = _TURNS) -> None:
+        """The loop first does what it has in hand. More writes then share the commit, and the two threads do not
+        pass the interpreter's lock to and fro at each statement.
+        """
+        if not self._queue:
+            self._gathering_in = None
+        elif turns:
+            loop.call_soon(self._gather, loop, turns - 1)
+        else:
+            try:
+                self._writers.submit(self._write_gathered, loop)
+            except RuntimeError as error:  # it has been closed
+                self._gathering_in = None
+                _tell(late := list(self._queue), [(None, error)] * len(late))
+                self._queue.clear()
+
+    def _write_gathered(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._write_group()
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._gather, loop)
 
     def _write_group(self) -> None:
         group: list[_Write] = []

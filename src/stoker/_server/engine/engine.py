@@ -47,7 +47,6 @@ class Engine:
         except MarkupError as error:
             self.calls["malformed"] += 1
             return self._refusal(f"Error in request message: {error.problem}", _ERROR_DELAY_S)
-        await asyncio.sleep(0)  # calls that have come together are all read first, so that they share a commit
         try:
             shared = await self._share()
             call = await self._store.write(
