@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from stoker._local.workspace import keep_copies
 from stoker._model.batch import File
 from stoker._model.errors import InputError, StateError
 from stoker._store import Layout, Project, schema
@@ -73,6 +74,6 @@ def test_file_that_changed_after_it_was_read_is_not_kept_under_the_old_digest(tm
     script.write_text("new")
     file = File("job.sh", str(script), hashlib.sha256(b"old").hexdigest(), 3)
     with pytest.raises(InputError, match="changed while"):
-        Layout(tmp_path).snapshot([file])
+        keep_copies(Layout(tmp_path), [file])
     script.write_text("old")
-    assert Layout(tmp_path).snapshot([file])["job.sh"].read_text() == "old"
+    assert keep_copies(Layout(tmp_path), [file])["job.sh"].read_text() == "old"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from stoker._devices import visibility
 from stoker._local.loan import Lender
+from stoker._local.workspace import check_room, keep_copies
 from stoker._model.batch import Batch
 from stoker._model.commands import StartTask
 from stoker._model.devices import Device
@@ -44,7 +45,7 @@ class Performer:
         self._runner = runner
         self._cores = cores
         self._commands = {program.variant.id: program.command for program in batch.programs}
-        self._files = layout.snapshot(batch.files)
+        self._files = keep_copies(layout, batch.files)
         self._inherited = dict(os.environ)
         self._lender = Lender(batch, self._inherited)
         self._shell = shutil.which("bash") or "/bin/sh"
@@ -87,7 +88,7 @@ class Performer:
         launch = Launch(argv, cwd, task_environment(self._inherited, threads, changes), *logs)
         exit = await self._runner.run(handle, launch)
         if not exit.stopped:  # on a full disk a failure is not the job's, and a success may have lost what it wrote
-            self._layout.check_room(suspect=not exit.ok)
+            check_room(self._layout, suspect=not exit.ok)
         for log in logs:
             with contextlib.suppress(OSError):  # tidiness must not cost a finished job
                 if log.stat().st_size == 0:

@@ -16,6 +16,7 @@ from stoker._model.work import Outcome, TaskId
 from stoker._station.sights import Order
 from stoker._station.station import Station
 from stoker._store import Job, Project, StoredBatch
+from stoker._store.links import link_result
 from stoker._wording import text
 
 _SUSPICIOUS = 5
@@ -157,7 +158,7 @@ class Books:
             self._unconfirmed[attempt.place] = 0
         self._times.add(variant, attempt.seconds)
         if self.batch.spec.cwd is None:
-            self._after_commit.append(lambda: self._project.layout.link_result(self.batch.spec.name, job.name, job.id))
+            self._after_commit.append(lambda: link_result(self._project.layout, self.batch.spec.name, job.name, job.id))
         self.say(Kind.DONE, f"{job.name} on {attempt.place} in {text.duration(attempt.seconds)}")
 
     def _end_cancelled(self, attempt: Attempt) -> None:

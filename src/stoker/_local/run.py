@@ -16,6 +16,7 @@ from stoker._local.books import Books
 from stoker._local.feeding import Feeder
 from stoker._local.session import Display, Session
 from stoker._local.views import Kind, News, Summary
+from stoker._local.workspace import clear_slots
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError, StateError
 from stoker._model.events import Preferences
@@ -24,6 +25,7 @@ from stoker._station.orders import read_orders
 from stoker._station.station import Station
 from stoker._store import Layout, Project, StoredBatch
 from stoker._store.leftovers import clear_up, running
+from stoker._store.links import link_results
 from stoker._system.files import Lock, is_locked
 from stoker._system.orphans import end_orphans
 from stoker._wording.text import count
@@ -125,9 +127,9 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
             project.reset(batch.id, JobState.FAILED)
     if taken:
         display.tell([News(Kind.NOTE, f"Took back {count(taken, 'job')} that other machines had.")])
-    layout.clear_slots()
+    clear_slots(layout)
     done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
-    layout.link_results(plan.name, {job.name: job.id for job in done})
+    link_results(layout, plan.name, {job.name: job.id for job in done})
     return batch
 
 

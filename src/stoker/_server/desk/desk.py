@@ -11,6 +11,7 @@ from stoker._model.errors import InputError
 from stoker._server.desk import intake, keys, reports
 from stoker._server.desk import records as r
 from stoker._store import Database, Layout, Site, get_setting, served
+from stoker._store.links import link_result, link_results
 from stoker._system.files import digest_of
 
 T = TypeVar("T")
@@ -83,11 +84,11 @@ class Desk:
     def _link_results(self, batch: str) -> None:
         """A job that the server accepts meanwhile would lose its link, so those are linked again."""
         done: dict[str, int] = self._read(lambda db: dict(reports.done_jobs(db, batch)))
-        self.layout.link_results(batch, done)
+        link_results(self.layout, batch, done)
         for name, job in self._read(
             lambda db: [row for row in reports.done_jobs(db, batch) if row not in done.items()]
         ):
-            self.layout.link_result(batch, name, job)
+            link_result(self.layout, batch, name, job)
 
     def batches(self) -> list[r.Status]:
         return self._read(lambda db: [reports.status(db, self.layout, name) for name in reports.names(db)])

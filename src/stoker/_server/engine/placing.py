@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from stoker._server.judging.comparing import files_in
 from stoker._store import Site
+from stoker._store.links import link_result
 from stoker._store.served import Output
 from stoker._store.served.tasks import Parcel
 from stoker._system.files import remove_tree, sync, unlock_tree
@@ -83,7 +84,7 @@ def _move(site: Site, batch: str, winner: Winner) -> Path:
         unlock_tree(target)
         target.rename(winner.folder.with_suffix(".replaced"))
     winner.folder.rename(target)
-    layout.link_result(batch, job.name, job.id)
+    link_result(layout, batch, job.name, job.id)
     return parent
 
 
