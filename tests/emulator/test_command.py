@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from stoker._cli import _stoker
+from stoker._cli.root import root
 from stoker._emulator import read_scenario
 from stoker._emulator.outages import ON, Outages
 from stoker._emulator.scenario import Uptime
@@ -18,7 +18,7 @@ SCENARIOS = BENCHMARK / "scenarios"
 
 
 def simulate(*words):
-    return CliRunner().invoke(_stoker, ["simulate", *map(str, words)])
+    return CliRunner().invoke(root, ["simulate", *map(str, words)])
 
 
 @pytest.fixture

@@ -4,9 +4,12 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
+import click
 import pytest
 
+from stoker._cli.root import root
 from tests.support.command import eventually, until
 from tests.support.driver import card
 
@@ -17,6 +20,20 @@ COMMANDS = ["run", "status", "why", "logs", "results", "devices"]
 def test_every_command_has_help_with_an_example_and_json(stoker, command):
     text = stoker(command, "--help")
     assert re.search(rf"Examples?:\n  stoker {command}", text) and "--json" in text and "--dir" in text
+
+
+def test_the_list_of_commands_names_each_in_one_whole_line(stoker):
+    listed = re.findall(r"^  (\w+)  +[A-Z].*[^.]\.$", stoker("--help"), re.MULTILINE)
+    context = click.Context(root)
+    assert sorted(listed) == [root.get_command(context, name).name for name in root.list_commands(context)]
+
+
+@pytest.mark.parametrize(("word", "unneeded"), [("--help", {"msgspec", "sqlite3"}), ("status", {"asyncio", "rich"})])
+def test_quick_commands_do_not_load_what_they_do_not_need(stoker, tmp_path, word, unneeded):
+    stoker("run", "--dir", tmp_path / ".stoker", "--", "true")
+    words = [sys.executable, "-X", "importtime", "-m", "stoker", word]
+    loaded = set(subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split())
+    assert "click" in loaded and not loaded & unneeded
 
 
 @pytest.mark.parametrize(

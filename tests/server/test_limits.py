@@ -15,7 +15,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from stoker._cli import _stoker
+from stoker._cli.root import root
 from stoker._server import gate
 from stoker._server.engine import LARGEST_REQUEST_BYTES
 from stoker._store import accounts
@@ -170,7 +170,7 @@ def test_a_server_that_is_short_of_memory_and_time_refuses_what_is_too_much_and_
 def test_an_operator_resets_a_password_and_may_keep_the_key(served):
     def reset(*words, typed="", status=0):
         result = CliRunner().invoke(
-            _stoker, ["account", "reset", *map(str, words), "--dir", str(served.site.layout.root)], typed
+            root, ["account", "reset", *map(str, words), "--dir", str(served.site.layout.root)], typed
         )
         assert result.exit_code == status, result.output
         return result.output

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from stoker._cli import _stoker
+from stoker._cli.root import root
 from stoker._server.desk import tokens
 from stoker._store import accounts, served
 from tests.server.conftest import no_proxy, serve  # noqa: F401
@@ -24,7 +24,7 @@ class Scientist:
         return json.loads(self._run((*words, "--json"), status).stdout)
 
     def _run(self, words, status):
-        result = CliRunner().invoke(_stoker, list(map(str, words)), catch_exceptions=False)
+        result = CliRunner().invoke(root, list(map(str, words)), catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

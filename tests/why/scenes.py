@@ -5,14 +5,14 @@ import json
 
 from click.testing import CliRunner
 
-from stoker._cli import _stoker
+from stoker._cli.root import root
 from tests.support.command import eventually
 
 
 def inside(stoker, *words):
     """Runs a command in this process, which is far cheaper, and where the driver double shows no card."""
     with contextlib.chdir(stoker.folder):
-        return CliRunner().invoke(_stoker, list(map(str, words)), catch_exceptions=False)
+        return CliRunner().invoke(root, list(map(str, words)), catch_exceptions=False)
 
 
 def answer(stoker, words, *arguments):

@@ -11,7 +11,7 @@ import click
 import pytest
 
 import stoker
-from stoker._cli import _stoker
+from stoker._cli.root import root
 from stoker._model import reasons as r
 from stoker._model import refusals
 from stoker._model.events import Cause, Pause
@@ -116,7 +116,7 @@ def test_every_kind_of_refusal_and_every_fact_has_advice_of_its_own():
 
 
 def flags_of(*commands):
-    found = (_stoker.get_command(click.Context(_stoker), name) for name in commands)
+    found = (root.get_command(click.Context(root), name) for name in commands)
     return {flag for command in found for param in command.params for flag in param.opts}
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from stoker._cli.common import Command, dir_flag, dir_option, json_option, say, say_json
+from stoker._cli.common import dir_flag, dir_option, json_option, say, say_json
+from stoker._cli.examples import Command
 
 
 @click.command(cls=Command, epilog="stoker backup --dir project --to backups/monday")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from stoker._cli.common import Command, json_option, say, say_json
+from stoker._cli.common import json_option, say, say_json
+from stoker._cli.examples import Command
 from stoker._model.errors import InputError
 from stoker._wording.text import count
 

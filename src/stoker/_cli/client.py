@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker import __version__
-from stoker._cli.common import Command, json_option, log_format_option, say, say_json, say_table
+from stoker._cli.common import json_option, log_format_option, say, say_json, say_table
 from stoker._cli.dashboard import dashboard_option, serving
+from stoker._cli.examples import Command
 
 if TYPE_CHECKING:
     from stoker._client.log import Message

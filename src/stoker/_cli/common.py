@@ -14,19 +14,6 @@ from stoker._wording.text import printable
 DEFAULT_DIR = Path(".stoker")
 
 
-class Command(click.Command):
-    """Its epilog is a list of examples, shown as written."""
-
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        lines = (self.epilog or "").splitlines()
-        with formatter.section("Examples" if len(lines) > 1 else "Example"):
-            formatter.write("".join(f"  {line}\n" for line in lines))
-
-
-class Group(click.Group, Command):
-    command_class = Command
-
-
 def read_with(read: Callable[[str], object]) -> Callable[[click.Context, click.Parameter, str | None], object]:
     """An option's callback, for a value that is read by the same function as in a batch file."""
 

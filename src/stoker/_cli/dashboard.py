@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from stoker._cli.common import Command, dir_option, is_client, json_option, read_with, say, say_json
+from stoker._cli.common import dir_option, is_client, json_option, read_with, say, say_json
+from stoker._cli.examples import Command
 
 if TYPE_CHECKING:
     from stoker._store import Layout

@@ -8,17 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker._batch.quantities import duration
-from stoker._cli.common import (
-    Command,
-    declare_option,
-    dir_flag,
-    dir_option,
-    json_option,
-    read_with,
-    say,
-    say_json,
-    say_table,
-)
+from stoker._cli.common import declare_option, dir_flag, dir_option, json_option, read_with, say, say_json, say_table
+from stoker._cli.examples import Command
 
 if TYPE_CHECKING:
     from stoker._station.views import CardView, Devices

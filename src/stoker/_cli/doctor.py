@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, dir_option, json_option, say, say_json
+from stoker._cli.common import dir_option, json_option, say, say_json
+from stoker._cli.examples import Command
 from stoker._wording import text
 
 if TYPE_CHECKING:

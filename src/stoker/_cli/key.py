@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Group, json_option, say, say_json
+from stoker._cli.common import json_option, say, say_json
+from stoker._cli.examples import Group
 from stoker._cli.places import key_option, place_options
 
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say
+from stoker._cli.common import batch_option, dir_option, is_client, json_option, say
+from stoker._cli.examples import Command
 from stoker._model.errors import InputError
 
 if TYPE_CHECKING:

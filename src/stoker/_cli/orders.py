@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker._batch import quantities
-from stoker._cli.common import Command, json_option, read_with, say, say_json
+from stoker._cli.common import json_option, read_with, say, say_json
+from stoker._cli.examples import Command
 from stoker._cli.places import place_options
 from stoker._wording.text import count
 

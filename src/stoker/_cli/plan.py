@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker._cli.common import Group, dir_option, json_option, say, say_json, say_table
+from stoker._cli.common import dir_option, json_option, say, say_json, say_table
+from stoker._cli.examples import Group
 from stoker._model.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, json_option, say, say_json
+from stoker._cli.common import json_option, say, say_json
+from stoker._cli.examples import Command
 from stoker._cli.places import place_options
 from stoker._model.errors import InputError
 

@@ -13,8 +13,9 @@ import click
 from stoker._batch.names import check_name
 from stoker._batch.needs import READERS
 from stoker._batch.quantities import whole
-from stoker._cli.common import Command, declare_option, dir_option, json_option, log_format_option, read_with, say_json
+from stoker._cli.common import declare_option, dir_option, json_option, log_format_option, read_with, say_json
 from stoker._cli.dashboard import dashboard_option, serving, spare_batch_file
+from stoker._cli.examples import Command
 
 if TYPE_CHECKING:
     from stoker._batch.plan import Plan

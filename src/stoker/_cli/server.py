@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, dir_flag, dir_option, log_format_option, read_with, say
+from stoker._cli.common import dir_flag, dir_option, log_format_option, read_with, say
+from stoker._cli.examples import Command
 
 if TYPE_CHECKING:
     from stoker._server.main import Greeting

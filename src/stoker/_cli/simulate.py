@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
-from stoker._cli.common import Command, json_option, read_with, say, say_json
+from stoker._cli.common import json_option, read_with, say, say_json
+from stoker._cli.examples import Command
 from stoker._model.errors import InputError
 
 if TYPE_CHECKING:

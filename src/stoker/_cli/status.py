@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker._cli.common import Command, batch_option, dir_option, is_client, json_option, say, say_json
+from stoker._cli.common import batch_option, dir_option, is_client, json_option, say, say_json
+from stoker._cli.examples import Command
 
 if TYPE_CHECKING:
     from stoker._local.views import Status

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from stoker._cli.common import Group, dir_option, json_option, read_with, say, say_json, say_table
+from stoker._cli.common import dir_option, json_option, read_with, say, say_json, say_table
+from stoker._cli.examples import Group
 from stoker._cli.places import project_database
 from stoker._cli.server import read_name
 

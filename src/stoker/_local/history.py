@@ -9,7 +9,6 @@ from stoker._local import remote
 from stoker._local.views import AttemptView, Failure, JobRow, JobView, Status
 from stoker._model.batch import JobState
 from stoker._model.errors import InputError
-from stoker._model.template import arguments
 from stoker._model.work import Outcome
 from stoker._station import output
 from stoker._station.requests import AskStatus, AskWhy, ask
@@ -86,6 +85,8 @@ def telling(attempts: list[Attempt]) -> Attempt:
 
 
 def job_view(project: Project, batch: StoredBatch, job: Job) -> JobView:
+    from stoker._model.template import arguments  # slow to load, and `stoker status` does without
+
     is_last = project.batches()[0].id == batch.id  # and so the one that is running, if any is
     unfinished = job.state in (JobState.WAITING, JobState.RUNNING)
     live = ask(project.layout, AskWhy(job.name), Why) if is_last and unfinished else None

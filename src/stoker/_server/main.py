@@ -92,8 +92,7 @@ async def _run(site: Site, settings: Settings, check_url: bool, greet: Callable[
         if site.database_url:
             await stack.enter_async_context(_meanwhile(presence.keep_mark(server.store)))
         stack.enter_context(presence.leaving_link(site.layout, server.sign_in_link))
-        gc.freeze()  # the modules leave no garbage, and a call little
-        gc.set_threshold(10_000)
+        gc.freeze()  # the modules leave no garbage
         greet(greeting)
         await stack.enter_async_context(_meanwhile(_tally(server)))
         either: list[asyncio.Future[signal.Signals] | asyncio.Future[None]] = [stop, server.work]
