@@ -11,6 +11,8 @@ from stoker._model.batch import Batch, NewJob, Work
 from stoker._model.errors import StateError
 from stoker._store import Layout, Project, schema
 from stoker._store.repairing import repair
+from stoker._store.served.finishing import tidy_jobs
+from stoker._store.served.tasks import awaited_tasks
 from tests.crash.scenes import Server
 from tests.crash.test_run_kills import prepare
 from tests.support.command import Stoker, eventually, until
@@ -26,6 +28,11 @@ def overwrite(path, at, data):
         file.write(data)
 
 
+def garble(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
 def first_page_of(path, table):
     with closing(sqlite3.connect(path)) as db:
         return (db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)).fetchone()[0] - 1) * PAGE
@@ -38,6 +45,7 @@ DAMAGE = {
     "page of attempts": (lambda path: overwrite(path, first_page_of(path, "attempt"), b"\xff" * PAGE), 2),
     "page of jobs": (lambda path: overwrite(path, first_page_of(path, "job"), bytes(PAGE)), 0),
     "text of a job": (lambda path: overwrite(path, path.read_bytes().rindex(b'{"n":"2"'), b"\xff"), 1),
+    "state of a job": (lambda path: garble(path, "UPDATE job SET state = 'x' WHERE number = 2"), 1),
     "last page cut": (lambda path: os.truncate(path, path.stat().st_size - PAGE - 100), None),
     "cut to nothing": (lambda path: os.truncate(path, 0), 0),
 }
@@ -179,3 +187,15 @@ def test_garbled_records_are_called_damage_and_do_not_outlast_a_repair(stoker):
         server.start()
         server.work_off(host)
         server.check_accepted_once(4)
+
+
+def test_garbled_stage_of_a_task_is_called_damage(stoker):
+    with Server(stoker) as server:
+        publish(server.site, 1)
+        server.start()
+        server.host().fetch()
+        server.kill()
+        garble(server.site.layout.database, "UPDATE attempt SET stage = 'x'")
+        for read in (lambda db: awaited_tasks(db, 1), lambda db: tidy_jobs(db, [1])):
+            with pytest.raises(StateError, match=r"damaged\. `stoker repair"), server.site.connect() as db:
+                read(db)

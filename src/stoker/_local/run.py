@@ -58,6 +58,7 @@ def run(plan: Plan, layout: Layout, settings: Settings, display: Display) -> Sum
             station = Station(settings.declared, read_orders(layout))
             batch = _submit(project, plan, settings, display)
             books = Books(project, batch, station, _feeder(project, batch, settings))
+            _link_done(project, plan, batch)  # after the count, so that a garbled state costs no job its link
             skipped, failed_earlier = books.counts.done, books.counts.failed
             _introduce(books, project, plan, orphans)
             display.tell(books.take_news())
@@ -128,9 +129,12 @@ def _submit(project: Project, plan: Plan, settings: Settings, display: Display) 
     if taken:
         display.tell([News(Kind.NOTE, f"Took back {count(taken, 'job')} that other machines had.")])
     clear_slots(layout)
-    done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
-    link_results(layout, plan.name, {job.name: job.id for job in done})
     return batch
+
+
+def _link_done(project: Project, plan: Plan, batch: StoredBatch) -> None:
+    done = () if plan.in_place else project.jobs(batch.id, JobState.DONE)
+    link_results(project.layout, plan.name, {job.name: job.id for job in done})
 
 
 def _feeder(project: Project, batch: StoredBatch, settings: Settings) -> Feeder:

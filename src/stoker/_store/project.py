@@ -122,7 +122,10 @@ class Project:
     def counts(self, batch: int) -> Counts:
         query = "SELECT state, count(*) FROM job WHERE batch = ? AND number IS NOT NULL GROUP BY state"
         states = dict(self.db.execute(query, (batch,)).fetchall())
-        return Counts(total=sum(states.values()), **states)
+        try:
+            return Counts(total=sum(states.values()), **states)
+        except TypeError as error:
+            raise self.db.damaged("a job cannot be read") from error
 
     def done_but_left_out(self, batch: int) -> int:
         query = "SELECT count(*) FROM job WHERE batch = ? AND number IS NULL AND state = 'done'"

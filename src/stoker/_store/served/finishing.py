@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from stoker._model.tasks import Stage
 from stoker._store.database import Database
 from stoker._store.served.life import read_jobs
 from stoker._store.served.litter import add_litter, release_inputs
 from stoker._store.served.records import Output, marks
-from stoker._store.served.tasks import read_terms, upload_key
+from stoker._store.served.tasks import STAGES, read_terms, upload_key
 
 
 def finish_jobs(db: Database, placed: Mapping[int, Sequence[Output]]) -> list[int]:
@@ -24,7 +23,7 @@ def tidy_jobs(db: Database, jobs: Collection[int], hook_owed: Collection[int] = 
     """A job that has failed keeps its input, for another try."""
     rows = read_jobs(db, jobs, lock=True)
     query = f"SELECT id, job, stage, terms FROM attempt WHERE job IN {marks(jobs)} AND terms IS NOT NULL"
-    tasks = [(task, job, Stage(stage).is_open, terms) for task, job, stage, terms in db.execute(query, tuple(jobs))]
+    tasks = [(task, job, STAGES[stage].is_open, terms) for task, job, stage, terms in db.execute(query, tuple(jobs))]
     busy = {job for job, row in rows.items() if row.is_unplaced} | {job for _, job, is_open, _ in tasks if is_open}
     needed = {rows[job].accepted for job in (*busy, *hook_owed)}
     if over := {task: terms for task, _, is_open, terms in tasks if not (is_open or task in needed)}:

@@ -35,6 +35,13 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     own: HeldVersion | None = None
 
 
+class _Stages(dict[str, Stage]):
+    def __missing__(self, text: str) -> Stage:
+        """The error of a garbled record, which the Database reports as damage."""
+        raise msgspec.ValidationError("a task has an unknown stage")
+
+
+STAGES = _Stages({stage.value: stage for stage in Stage})
 read_terms, read_work = msgspec.json.Decoder(Terms).decode, msgspec.json.Decoder(Work).decode
 
 
@@ -172,5 +179,5 @@ def record_upload(db: Database, task: int, number: int, blob: Blob) -> None:
 
 
 def _task(row: Row) -> Task:
-    stage, agrees = Stage(row[5]), tuple(msgspec.json.decode(row[12])) if row[12] else ()
+    stage, agrees = STAGES[row[5]], tuple(msgspec.json.decode(row[12])) if row[12] else ()
     return Task._make((*row[:5], stage, *row[6:11], row[11] or 0.0, agrees, bool(row[13])))
