@@ -5,6 +5,7 @@ of its jobs, and `fpops` is the distribution of the estimates. The user's files 
 """
 
 import csv
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,9 @@ from stoker._abi import markup
 from stoker._abi.markup import Element, MarkupError
 from stoker._client.datadir import project_key
 from stoker._emulator.scenario import App, Card, Flip, Job, Project, Scenario, Uptime
+from stoker._emulator.spelling import misspellings
 from stoker._input.amounts import THOUSANDS
+from stoker._input.problems import MOST_PROBLEMS
 from stoker._input.text import decode_markup, read_text
 from stoker._model.devices import VENDORS, Device
 from stoker._model.errors import InputError
@@ -56,6 +59,8 @@ def read_scenario(folder: Path, warn: Callable[[str], None] = lambda text: None)
         state = document.root("client_state")
         for flaw in document.flaws:
             raise MarkupError(flaw.element.line, flaw.problem)
+        for element, meant in itertools.islice(misspellings(state), MOST_PROBLEMS):
+            warn(f"{path}:{element.line}: <{element.tag}> is not known, so it has no effect. Did you mean <{meant}>?")
         scenario = _scenario(folder, state, warn)
     except MarkupError as error:
         raise InputError(f"{path}:{error.line}: {error.problem}.") from None
