@@ -115,6 +115,14 @@ def test_state_file_that_stoker_has_already_read_does_not_overrule_its_store(sto
         read_live(folder)
 
 
+def test_half_written_next_state_file_is_passed_over_as_the_client_does(stock):
+    folder = stock(stock_project("a"))
+    (folder / "client_state.xml").unlink()
+    (folder / "client_state_next.xml").write_text("<client_state>\n<host_in")
+    with pytest.raises(InputError, match="No client has run"):
+        read_live(folder)
+
+
 def test_queued_tasks_keep_their_progress_and_deadlines(stock):
     half = {"project_master_url": "https://a.example/", "result_name": "a_0", "slot": 0}
     half |= {"checkpoint_fraction_done": 0.5, "checkpoint_elapsed_time": HOUR / 2}

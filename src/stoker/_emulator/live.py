@@ -119,7 +119,7 @@ def _copy_store(store: Path, copy: Path) -> None:
 def _lay_stock_state(folder: DataDir, state: State) -> bytes:
     """It wins if the stock client has run since stoker did. Returns the file, which describes the machine."""
     files = copies.state_files(folder)
-    path = next((path for path, data in files.items() if copies.is_whole(data)), next(iter(files), None))
+    path = copies.in_force(files)
     if path is None:
         if not folder.database.exists():
             raise InputError(f"No client has run in {folder.root}: it has neither client.db nor client_state.xml.")

@@ -23,6 +23,12 @@ def state_files(folder: DataDir) -> dict[Path, bytes]:
     return found
 
 
+def in_force(files: dict[Path, bytes]) -> Path | None:
+    """The first that is whole, else a damaged one. A part of the next file is only a write that was cut short."""
+    whole = next((path for path, data in files.items() if is_whole(data)), None)
+    return whole or next((path for path in files if path.name != NEXT), None)
+
+
 def is_whole(data: bytes) -> bool:
     return b"<client_state>" in data and b"</client_state>" in data
 

@@ -27,8 +27,7 @@ def take_over(context: Context, *, abandon_unsupported: bool) -> None:
     state = context.state
     try:
         files = copies.state_files(context.folder)
-        path = next((path for path, data in files.items() if copies.is_whole(data)), None)
-        path = path or next((path for path in files if path.name != copies.NEXT), None)
+        path = copies.in_force(files)
         if path and copies.digest(files[path]) not in state.handover.digests:
             _import(context, path, files[path], abandon_unsupported)
             state.handover.digests = tuple(map(copies.digest, files.values()))
