@@ -9,11 +9,12 @@ import socket
 import ssl
 
 import aiohttp
-import psutil
 
 from stoker._model.errors import InputError, StateError
 from stoker._server.gate import bounded
 from stoker._server.settings import Settings
+from stoker._system.interfaces import outward_address
+from stoker._system.listener import listening_at
 
 PROOF_PAGE = "self_test"
 _PROOF_S = 10
@@ -23,9 +24,7 @@ _DEAF_PEER_S = 300
 def listen(settings: Settings) -> socket.socket:
     host, port = settings.host, settings.port
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-        listener = socket.create_server(address, family=family, dualstack_ipv6=host == "::")
+        listener = listening_at(host, port)
     except (socket.gaierror, ValueError):
         raise InputError(f"--host `{host}` is not an address. Use 0.0.0.0 for all of this machine's.") from None
     except OSError as error:
@@ -53,19 +52,8 @@ def tls(settings: Settings) -> ssl.SSLContext | None:
 
 def own_url(settings: Settings, listener: socket.socket) -> str:
     bound, port = listener.getsockname()[:2]
-    host = _outward_address() if ipaddress.ip_address(bound).is_unspecified else settings.host.lower()
+    host = outward_address() if ipaddress.ip_address(bound).is_unspecified else settings.host.lower()
     return f"{'https' if settings.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}/"
-
-
-def _outward_address() -> str:
-    up = {name for name, facts in psutil.net_if_stats().items() if facts.isup}
-    found = (
-        each.address
-        for name, addresses in psutil.net_if_addrs().items()
-        for each in addresses
-        if name in up and each.family == socket.AF_INET and not each.address.startswith(("127.", "169.254."))
-    )
-    return next(found, "127.0.0.1")
 
 
 def proof(secret: str, nonce: str) -> str:

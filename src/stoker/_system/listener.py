@@ -29,6 +29,13 @@ def allow_connections(most: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * most + _SPARE_FILES, hard)), hard))
 
 
+def listening_at(host: str, port: int) -> socket.socket:
+    """A name with addresses of both kinds gets IPv4, and `::` takes both."""
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+    return socket.create_server(address, family=family, dualstack_ipv6=host == "::")
+
+
 class _Connection(socket.socket):
     leave: Callable[[], None]
 

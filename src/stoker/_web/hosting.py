@@ -21,7 +21,7 @@ from stoker._model.errors import InputError, StateError
 from stoker._station.sights import Source
 from stoker._store import Layout
 from stoker._system.files import write_whole
-from stoker._system.listener import HTTP_FULL, Listener
+from stoker._system.listener import HTTP_FULL, Listener, listening_at
 from stoker._web.calls import quiet_runner
 from stoker._web.guard import Guard, only
 from stoker._web.machine import MachinePages
@@ -74,9 +74,7 @@ def _token(layout: Layout) -> str:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-        listening = socket.create_server(address, family=family, dualstack_ipv6=host == "::")
+        listening = listening_at(host, port)
     except (socket.gaierror, ValueError):
         raise InputError(f"`{host}` is not an address. Use 0.0.0.0 for all of this machine's.") from None
     except OSError as error:

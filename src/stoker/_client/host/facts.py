@@ -20,6 +20,7 @@ from stoker._model.projects import Ask, Resource
 from stoker._settings import prefs_markup
 from stoker._settings.records import Prefs
 from stoker._system import machine
+from stoker._system.interfaces import outward_address
 from stoker._wire import codec
 from stoker._wire.cards import write_cards
 from stoker._wire.host import HostInfo
@@ -100,7 +101,7 @@ class HostFacts:
         )
         if not private:
             info.domain_name = fitted(context.options.device_name or socket.gethostname())
-            info.ip_addr = system.address()
+            info.ip_addr = outward_address()
         with contextlib.suppress(OSError):
             info.d_total, _, info.d_free = shutil.disk_usage(context.folder.root)
         return info

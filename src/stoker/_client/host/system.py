@@ -3,7 +3,6 @@
 import contextlib
 import os
 import platform
-import socket
 from pathlib import Path
 
 import psutil
@@ -43,17 +42,6 @@ def lasting_facts(root: Path = Path("/")) -> HostInfo:
         os_name=os_name,
         os_version=os_version,
     )
-
-
-def address() -> str:
-    """That of the first interface that is up, which is found without a packet being sent."""
-    with contextlib.suppress(OSError):
-        states = psutil.net_if_stats()
-        for name, addresses in psutil.net_if_addrs().items():
-            for each in addresses if name in states and states[name].isup else ():
-                if each.family == socket.AF_INET and not each.address.startswith("127."):
-                    return each.address
-    return "127.0.0.1"
 
 
 def _first_processor(root: Path) -> dict[str, str]:
