@@ -15,9 +15,15 @@ from collections.abc import Mapping, Sequence
 from stoker._devices.inherited import split
 from stoker._model.devices import Device
 
+MASKS = (
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",
+)
 _NO_INTEL_CARD = "9999"
 _INTEL_NUMBERING = {"ZE_ENABLE_PCI_ID_DEVICE_ORDER": "1", "ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"}
-_MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
 def visibility(
@@ -41,7 +47,7 @@ def visibility(
 
 def unmasked(environ: Mapping[str, str]) -> dict[str, str]:
     """The environment for probes: every card in sight, numbered as `visibility` expects."""
-    kept = {name: value for name, value in environ.items() if name not in (*_MASKS, "ZE_AFFINITY_MASK")}
+    kept = {name: value for name, value in environ.items() if name not in MASKS}
     return kept | _INTEL_NUMBERING
 
 

@@ -11,18 +11,16 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from stoker._devices.visibility import MASKS
 from stoker._doctor.findings import Finding, failed, ok, warning
 from stoker._model.devices import Inventory
+from stoker._system.files import text_of
 from stoker._wording import text
 
 _CHECK = "drivers"
 _LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 _VERSION = re.compile(r"\b\d{3,4}\.\d+(\.\d+)?\b")
 _NVIDIA, _DISPLAY = "0x10de", "0x03"
-_MASKS = (
-    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"),
-    *("GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
-)
 _RELOAD = "Reboot, so that the module of the installed driver is loaded. If that does not help, install it again."
 _INSTALL = "Install NVIDIA's driver and reboot. A container needs `--gpus all`, or its runtime's equivalent."
 
@@ -45,7 +43,7 @@ def check_drivers(root: Path, environ: Mapping[str, str], inventory: Inventory) 
 
 
 def check_masks(environ: Mapping[str, str], inventory: Inventory) -> Iterator[Finding]:
-    for variable in (name for name in _MASKS if name in environ):
+    for variable in (name for name in MASKS if name in environ):
         hidden = [str(device.number) for device in inventory.devices if device.hidden_by == variable]
         setting = f"{variable} is `{environ[variable]}`"
         mend = f"Unless you mean that, run `unset {variable}` before you start stoker."
@@ -99,14 +97,14 @@ def _note(note: str, module: str | None) -> Finding:
 
 def _unseen_cards(root: Path) -> Iterator[Finding]:
     for folder in sorted(root.glob("sys/bus/pci/devices/*")):
-        if _read(folder / "vendor") == _NVIDIA and _read(folder / "class").startswith(_DISPLAY):
+        if text_of(folder / "vendor") == _NVIDIA and text_of(folder / "class").startswith(_DISPLAY):
             link = folder / "driver"
             holder = f"the kernel's {link.resolve().name} driver has it" if link.exists() else "no driver has it"
             yield warning(_CHECK, f"CUDA does not list the NVIDIA card at {folder.name}, and {holder}", _INSTALL)
 
 
 def _module_version(root: Path) -> str | None:
-    said = _read(root / "sys/module/nvidia/version") or _read(root / "proc/driver/nvidia/version")
+    said = text_of(root / "sys/module/nvidia/version") or text_of(root / "proc/driver/nvidia/version")
     return found[0] if (found := _VERSION.search(said)) else None
 
 
@@ -126,10 +124,3 @@ def _loader_cache() -> str:
         program = shutil.which("ldconfig") or "/sbin/ldconfig"
         return subprocess.run([program, "-p"], capture_output=True, timeout=10, check=False).stdout.decode("latin-1")
     return ""
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from stoker._system.files import text_of
+
 _TERMINALS = ("dev/tty[0-9]*", "dev/pts/[0-9]*")
 _INPUTS = ("dev/input/mice", "dev/input/by-path/*-event-kbd", "dev/input/by-path/*-event-mouse")
 _CPU_SENSORS = ("coretemp", "k10temp", "zenpower", "cpu_thermal", "cpu-thermal", "soc_thermal", "x86_pkg_temp")
@@ -64,11 +66,11 @@ class Sensors:
 
     def on_battery(self) -> bool:
         """A battery whose scope is a device belongs to a mouse or the like."""
-        supplies = [each for each in self._glob(["sys/class/power_supply/*"]) if _text(each / "scope") != "Device"]
-        batteries = [each for each in supplies if _text(each / "type") in ("Battery", "UPS")]
-        if any(_text(each / "online") == "1" for each in supplies if each not in batteries):
+        supplies = [each for each in self._glob(["sys/class/power_supply/*"]) if text_of(each / "scope") != "Device"]
+        batteries = [each for each in supplies if text_of(each / "type") in ("Battery", "UPS")]
+        if any(text_of(each / "online") == "1" for each in supplies if each not in batteries):
             return False
-        return any(_text(each / "status") == "Discharging" for each in batteries)
+        return any(text_of(each / "status") == "Discharging" for each in batteries)
 
     def cpu_seconds(self) -> tuple[float, float]:
         """Busy and in all, summed over the processors since they started. Time that a hypervisor took is not busy."""
@@ -82,11 +84,11 @@ class Sensors:
 
     def cpu_temperature_c(self) -> float | None:
         """That of the hottest part."""
-        chips = [each for each in self._glob(["sys/class/hwmon/*"]) if _text(each / "name") in _CPU_SENSORS]
+        chips = [each for each in self._glob(["sys/class/hwmon/*"]) if text_of(each / "name") in _CPU_SENSORS]
         files = [file for chip in chips for file in chip.glob("temp*_input")] or [
-            zone / "temp" for zone in self._glob(["sys/class/thermal/*"]) if _text(zone / "type") in _CPU_SENSORS
+            zone / "temp" for zone in self._glob(["sys/class/thermal/*"]) if text_of(zone / "type") in _CPU_SENSORS
         ]
-        return max((int(text) / 1000 for text in map(_text, files) if text.isdigit()), default=None)
+        return max((int(text) / 1000 for text in map(text_of, files) if text.isdigit()), default=None)
 
     def close(self) -> None:
         while self._inputs:
@@ -106,10 +108,3 @@ def running_programs() -> set[str]:
         for process in psutil.process_iter(["name", "status"])
         if process.info["status"] != psutil.STATUS_ZOMBIE
     }
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""

@@ -1,4 +1,4 @@
-"""Locks, hashes, safe writes, removal and socket addresses."""
+"""Locks, hashes, safe reads and writes, removal and socket addresses."""
 
 from __future__ import annotations
 
@@ -74,6 +74,14 @@ def sync(path: Path) -> None:
         os.fsync(fd)
     finally:
         os.close(fd)
+
+
+def text_of(path: Path) -> str:
+    """For the kernel's small files, of which any may be missing. Empty if it cannot be read."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
 
 
 def digest_of(path: Path, algorithm: str = "sha256") -> str:

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from stoker._system.files import text_of
+
 
 def cores(root: Path = Path("/")) -> int:
     counts = [len(os.sched_getaffinity(0))]
@@ -32,23 +34,16 @@ def memory(root: Path = Path("/")) -> tuple[int, int]:
 
 def _groups(root: Path, controller: str) -> Iterator[Path]:
     """Our control group and those above it, in either version of the hierarchy."""
-    for line in _text(root / "proc/self/cgroup").splitlines():
+    for line in text_of(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group = Path(name.lstrip("/"))
             yield from (root / "sys/fs/cgroup" / controllers / path for path in (group, *group.parents))
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
-
-
 def _numbers(path: Path) -> list[int]:
-    return [int(word) for word in _text(path).split() if word.isdigit()]
+    return [int(word) for word in text_of(path).split() if word.isdigit()]
 
 
 def _table(path: Path) -> dict[str, int]:
-    return {words[0]: int(words[1]) for words in map(str.split, _text(path).splitlines())}
+    return {words[0]: int(words[1]) for words in map(str.split, text_of(path).splitlines())}
