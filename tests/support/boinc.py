@@ -105,13 +105,14 @@ class Volunteer:
     def app_config(self, project, **values):
         return self.write(self.project_dir(project) / "app_config.xml", element("app_config", values))
 
-    def app_info(self, project, app="probe", **version):
+    def app_info(self, project, **version):
         """Installs the probe app as the user's own build, in a file named own_build."""
+        usual = {"app_name": "probe", "version_num": 100, "api_version": "7.20.5"}
         main = {"file_name": "own_build", "main_program": True}
         record = {
-            "app": {"name": app},
+            "app": {"name": "probe"},
             "file_info": {"name": "own_build", "executable": True},
-            "app_version": {"app_name": app, "version_num": 100, "api_version": "7.20.5", **version, "file_ref": main},
+            "app_version": {**usual, **version, "file_ref": main},
         }
         path = self.write(self.project_dir(project) / "app_info.xml", element("app_info", record))
         shutil.copy(self._probe_app, path.with_name("own_build"))

@@ -186,15 +186,8 @@ def _no_drivers(tmp_path_factory) -> Path:
     return folder
 
 
-@pytest.fixture
-def real_gpus() -> None:
-    """Ask for this to see the machine as it is."""
-
-
 @pytest.fixture(autouse=True)
-def _hide_real_gpus(request, _no_drivers, monkeypatch) -> None:
-    if "real_gpus" in request.fixturenames:
-        return
+def _hide_real_gpus(_no_drivers, monkeypatch) -> None:
     for name in _INHERITED:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LD_LIBRARY_PATH", _library_path(_no_drivers))

@@ -159,7 +159,7 @@ class Fetcher:
             if appetite.cramped >= max(tasks, 1) and self._is_owed(now, appetite, outlook):
                 tasks, pressing = appetite.cramped, pressing or appetite.cramped > 2 * (appetite.tasks - 1)
             tasks = max(tasks, self._ordered(appetite))
-            account.fetch[resource] = _why_not(now, appetite, resource, tasks)
+            account.fetch[resource] = _why_not(now, appetite, tasks)
             if tasks:
                 order.asks[resource] = ask = _ask(resource, appetite, tasks, outlook)
                 order.reasons[resource] = r.Asking(tasks, ask.instances)
@@ -240,7 +240,7 @@ def _share_out(now: float, appetites: list[Appetite], tier: int, queued: dict[Ac
     return parts if tier == SOON else {each: min(tasks, each.safe) for each, tasks in parts.items() if each.safe}
 
 
-def _why_not(now: float, appetite: Appetite, resource: Resource, tasks: int) -> r.Reason:
+def _why_not(now: float, appetite: Appetite, tasks: int) -> r.Reason:
     account = appetite.account
     if not appetite.most:
         return appetite.limit

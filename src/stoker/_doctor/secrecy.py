@@ -82,8 +82,8 @@ class Sieve:
     def sentence(self, text: str) -> str:
         return " ".join(map(self._token, text.split()))
 
-    def sift(self, value: T, field: str = "") -> T:
-        return cast("T", self._sift(value, field))
+    def sift(self, value: T) -> T:
+        return cast("T", self._sift(value, ""))
 
     def _sift(self, value: Any, field: str) -> object:  # noqa: ANN401
         match value:

@@ -51,7 +51,9 @@ class Closing:
             try:
                 if not settled:
                     await self._apps.conclude(project, result, status, message)
-                    settled = bool(self._roll.find(task)) and self._settle(project, result, status, message)
+                    if self._roll.find(task):
+                        self._settle(project, result, status, message)
+                        settled = True
                 await self._committed(_TURNS_TO_SHARE if status == 0 else 1)
             except (OSError, StateError) as error:
                 self._context.log.alert(f"Cannot record the end of a task, and will try again: {error}", topic="end")
@@ -74,7 +76,7 @@ class Closing:
                 return
         state.commit()
 
-    def _settle(self, project: Project, result: Result, status: int, message: str | None) -> bool:
+    def _settle(self, project: Project, result: Result, status: int, message: str | None) -> None:
         facts, say = project.facts, self._context.log.say
         result.exit_status = status
         if status == 0:
@@ -93,7 +95,6 @@ class Closing:
         project.save(result, facts)
         if active := project.active.get(result.name):
             project.drop(active)
-        return True
 
     def _log_job(self, project: Project, result: Result) -> None:
         """In the stock client's format, which statistics tools read."""
