@@ -25,9 +25,8 @@ def page(db: Database, batch: int, state: str, text: str, offset: int, limit: in
         if offset < count and len(ids) < limit:
             ids += [job for (job,) in db.execute(query, (*values, each, first, last, limit - len(ids), offset))]
         offset = max(0, offset - count)
-    return {each: found.get(each, [0])[0] for each in _ORDER}, list(
-        dict.fromkeys(ids)
-    )  # one may have moved on meanwhile
+    counts = {each: found.get(each, [0])[0] for each in _ORDER}
+    return counts, list(dict.fromkeys(ids))  # a job that moves on meanwhile is found in two states
 
 
 def find(db: Database, batch: int, id: str) -> int | None:

@@ -1,4 +1,4 @@
-"""One exchange over HTTP, with its redirects. This is the only module that imports aiohttp, which is slow to load.
+"""One exchange over HTTP, with its redirects. Of the client, only this imports aiohttp, which is slow to load.
 
 A redirect keeps the method and the body, since projects move from http to https that way. It leads from https to http
 only for a request that says it may.
