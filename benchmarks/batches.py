@@ -48,8 +48,9 @@ def start(folder: Path, words: list[str]) -> tuple[float, float]:
     began = time.monotonic()
     process = subprocess.Popen([*STOKER, *words], cwd=folder, stdout=subprocess.DEVNULL)
     while not mark.exists():
-        if process.poll() is not None:
-            sys.exit("stoker ended before any job ran")
+        if process.poll() is not None or time.monotonic() > began + 600:
+            process.kill()
+            sys.exit("stoker ran no job")
         time.sleep(0.005)
     seconds = time.monotonic() - began
     time.sleep(2)

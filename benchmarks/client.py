@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from table import Row, show
+from table import Row, show, unmeasured
 
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -34,7 +34,7 @@ from tests.support.probe import build_probe
 PEER = "Debian's client"
 QUEUED = 5000
 EMPTY = "--seconds 0"
-SETTLE_S, IDLE_S = 35, 60
+SETTLE_S, IDLE_S = 35, 300  # the longest round of an idle client: it looks for new cards that often
 PATIENCE_S = 300
 
 
@@ -52,8 +52,13 @@ class Machine(NamedTuple):
                 sys.exit(f"Fewer than {count} tasks have ended:\n{self.volunteer.clients[-1].output[-2000:]}")
             time.sleep(0.2)
         assert not self.volunteer.probe.events("error")
-        assert not self.project.failures
         return sorted(event.time for event in self.volunteer.probe.events("exit"))
+
+    def uploads(self, count: int) -> list[float]:
+        """Waits until the project has that many outputs, and gives their times."""
+        eventually(lambda: len(self.project.uploads) >= count, "the uploads", PATIENCE_S)
+        assert not self.project.failures
+        return [call.time for call in self.project.calls_to("upload")[:count]]
 
     def helpers(self) -> list[psutil.Process]:
         found = []
@@ -142,16 +147,15 @@ def _compared(work: str, unit: str, ours: float, theirs: float, target: str, met
 
 
 def rate(bench: Bench) -> Iterator[Row]:
-    """From the first task's start until the project has the output of the last that is counted."""
+    """From the first output that the project gets to the last, so that the shorter trial bears no more start-up."""
 
     def measure(stock: bool, count: int) -> float:
         with bench.machine(stock, 8, [EMPTY] * 1000) as machine:
             machine.exits(count)
-            eventually(lambda: len(machine.project.uploads) >= count, "the uploads", PATIENCE_S)
-            began = machine.volunteer.probe.events("start")[0].time
-            return count / (machine.project.calls_to("upload")[count - 1].time - began)
+            first, *rest = machine.uploads(count)
+            return len(rest) / (rest[-1] - first)
 
-    ours, theirs = measure(False, 1000), measure(True, 24)
+    ours, theirs = measure(False, 1000), measure(True, 40)
     yield _compared("Empty tasks on 8 simulated GPUs", "a second", ours, theirs, "100 times", ours >= 100 * theirs)
 
 
@@ -162,6 +166,7 @@ def gap(bench: Bench) -> Iterator[Row]:
         jobs = [f"--seconds {step / 20}" for step in range(21)]
         with bench.machine(stock, 1, jobs) as machine:
             exits = machine.exits(len(jobs))
+            machine.uploads(len(jobs))
             starts = [event.time for event in machine.volunteer.probe.events("start")]
             return 1000 * statistics.median(start - exit for exit, start in zip(exits[:-1], starts[1:], strict=True))
 
@@ -170,17 +175,18 @@ def gap(bench: Bench) -> Iterator[Row]:
 
 
 def written(bench: Bench) -> Iterator[Row]:
-    """On one card, so that no two tasks share a commit."""
+    """On one card, with tasks so long that each upload is committed before the next task ends."""
 
     def measure(stock: bool, count: int) -> float:
-        with bench.machine(stock, 1, [EMPTY] * QUEUED) as machine:
+        with bench.machine(stock, 1, ["--seconds 0.25"] * QUEUED) as machine:
             first, before = len(machine.exits(2)), machine.written_bytes()
             last, after = len(machine.exits(first + count)), machine.written_bytes()
+            machine.uploads(last)
             return (after - before) / (last - first) / 1000
 
-    ours, theirs = measure(False, 300), measure(True, 30)
+    ours, theirs = measure(False, 200), measure(True, 30)
     work = f"Written for each finished task, {QUEUED:,} queued"
-    yield _compared(work, "kB", ours, theirs, "a hundredth", ours <= theirs / 100)
+    yield _compared(work, "kB", ours, theirs, "a hundredth", 0 < ours <= theirs / 100)
 
 
 def idle(bench: Bench) -> Iterator[Row]:
@@ -221,7 +227,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {"rate": rate, "gap": gap, 
 
 def rows(parts: Sequence[str] = ()) -> Iterator[Row]:
     if not (shutil.which("boinc") and shutil.which("g++") and Path("/usr/include/boinc").is_dir()):
-        print("The client is not measured. It needs Debian's boinc-client, libboinc-app-dev and g++.", file=sys.stderr)
+        yield unmeasured("The client", "Debian's boinc-client, libboinc-app-dev and g++")
         return
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))

@@ -92,7 +92,10 @@ class Rig:
 
 
 def exits(*rigs: Rig) -> list[list[float]]:
-    """The rigs take turns. A queue is topped up as it falls by a tenth, which is a reply's cost and is not counted."""
+    """The rigs take turns. A queue is topped up as it falls by a tenth.
+
+    That, with the forecast that it causes, is a reply's cost and is not counted.
+    """
     times: list[list[float]] = [[] for _ in rigs]
     for count in range(1, EXITS + 1):
         for rig, own in zip(rigs, times, strict=True):
@@ -108,7 +111,7 @@ def rows() -> Iterator[Row]:
     work = "A full scheduling and fetch pass: 10,000 tasks, 256 CPUs, 8 GPUs"
     yield Row(work, "ms", pass_ms, "BOINC", BOINC_PASS_MS, True, "A twenty-fifth", pass_ms <= BOINC_PASS_MS / 25)
     few, many = exits(Rig(100), rig)
-    for name, average in ("median", median), ("mean, with the forecasts that exits cause", fmean):
+    for name, average in ("median", median), ("mean", fmean):
         ours, theirs = average(many), average(few)
         work = f"A task's exit there, 10,000 queued: {name}"
         yield Row(

@@ -39,6 +39,7 @@ _ABOUT, _REPORT = re.findall(r"(<scheduler_request>.*?)(<result>.*?</result>\n)"
 _HEADERS = {"Accept-Encoding": "gzip", "Content-Type": "application/x-www-form-urlencoded", "Connection": "close"}
 _SCHEDULER = re.compile(r'<scheduler>\s*(.*?)\s*</scheduler>|<link rel="boinc_scheduler" href="\s*(.*?)\s*"')
 _OUTPUT = b"an output\n"
+_LONGEST_BYTES = 16 << 20
 
 
 class LoadError(Exception):
@@ -232,13 +233,24 @@ class Generator:
                 connection.request("GET" if body is None else "POST", path, body, _HEADERS)
                 response = connection.getresponse()
                 if response.status == 200:
-                    return response.read()
+                    return self._whole(response)
         except TimeoutError:
             raise late from None
         except (OSError, http.client.HTTPException) as error:
             raise LoadError(f"Cannot ask {url}: {error}.") from None
         where = f", and points to {place!r}, which is not followed" if (place := response.getheader("Location")) else ""
         raise LoadError(f"{url} answered with status {response.status}{where}.")
+
+    def _whole(self, response: http.client.HTTPResponse) -> bytes:
+        """A socket's time limit is for one read, and would let a slow answer go on for ever."""
+        body = bytearray()
+        while more := response.read1(1 << 16):
+            body += more
+            if time.monotonic() > self._ends_at:
+                raise TimeoutError
+            if len(body) > _LONGEST_BYTES:
+                raise LoadError(f"An answer is longer than {_LONGEST_BYTES:,} bytes.")
+        return bytes(body)
 
 
 def _unpacked(body: bytes) -> bytes:

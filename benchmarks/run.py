@@ -30,7 +30,7 @@ with LocalCluster(worker_config=WorkerConfig(cores={CORES})) as cluster:
 
 def seconds(words: Sequence[str], folder: str) -> float:
     began = time.monotonic()
-    subprocess.run(words, cwd=folder, input=b"1\n" * JOBS, capture_output=True, check=True)
+    subprocess.run(words, cwd=folder, input=b"1\n" * JOBS, capture_output=True, check=True, timeout=600)
     return time.monotonic() - began
 
 

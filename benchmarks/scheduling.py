@@ -123,8 +123,9 @@ def main() -> None:
             print(f"| {name} | {' | '.join(cell(*pair, *column) for column in COLUMNS.values())} |", flush=True)
     if not (arguments.only or arguments.harsh):
         print("\n| Target | Figure | |\n|---|---|---|")
-        for target, figure, met in targets(table):
+        for target, figure, met in (judged := list(targets(table))):
             print(f"| {target} | {figure} | {'met' if met else '**missed**'} |")
+        raise SystemExit(not all(met for *_, met in judged))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from urllib.parse import quote
 
 import psutil
 from load import Generator, Load, LoadError, Outcome, cpu_s
-from table import Row, show
+from table import Row, show, unmeasured
 
 from stoker._store import Database, Layout, Site, accounts
 from stoker._store.served.callers import MOST_HOSTS
@@ -103,8 +103,9 @@ class Project:
             words = [sys.executable, "-c", HELD_BACK, "server", "--dir", self._dir, "--port", "0"]
             server = subprocess.Popen(words, stdout=file, stderr=file, env=self._environment)
         try:
+            give_up_at = time.monotonic() + ONE.seconds
             while not (found := re.search(r'Serving .* at (http[^\s"]+)', log.read_text())):
-                if server.poll() is not None:
+                if server.poll() is not None or time.monotonic() > give_up_at:
                     raise LoadError(f"The server did not start: {log.read_text()}")
                 time.sleep(0.05)
             yield found[1], server.pid
@@ -214,6 +215,7 @@ def backlog() -> Iterator[Row]:
             copy_first_host(db, MANY_HOSTS - ONE.hosts - 1)
         with made.served() as (url, pid):
             large = costs([url], made.key, ONE, [pid]).call_ms
+            made.validation_ms([pid])  # so that the peak covers the work between calls
             peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
     with project(SMALL) as made, made.served() as (url, pid):
         small = costs([url], made.key, ONE, [pid]).call_ms
@@ -246,6 +248,9 @@ def copy_first_host(db: Database, copies: int) -> None:
 
 
 def postgres() -> Iterator[Row]:
+    if not postgres_programs():
+        yield unmeasured("Calls on PostgreSQL", "PostgreSQL's server")
+        return
     import psycopg
 
     with running_postgres(fsync=True) as folder:
@@ -268,9 +273,7 @@ def postgres() -> Iterator[Row]:
 
 def rows(stock: Stock | None = None, only: Sequence[str] = ()) -> Iterator[Row]:
     for name, part in (("calls", calls(stock)), ("backlog", backlog()), ("postgres", postgres())):
-        if name == "postgres" and not postgres_programs():
-            print("PostgreSQL is not installed, so it is not measured.", file=sys.stderr)
-        elif name in only or not only:
+        if name in only or not only:
             yield from part
 
 

@@ -7,12 +7,16 @@ from typing import NamedTuple
 class Row(NamedTuple):
     work: str
     unit: str  # of both figures
-    ours: float
+    ours: float | None  # None if it could not be measured
     peer: str = ""  # empty if the figure stands alone
     theirs: float | None = None
     recorded: bool = False  # the peer did not run here
     target: str = ""
     met: bool | None = None
+
+
+def unmeasured(work: str, needs: str) -> Row:
+    return Row(work, "", None, target=f"Needs {needs}", met=False)
 
 
 def show(rows: Iterable[Row]) -> bool:
@@ -21,11 +25,10 @@ def show(rows: Iterable[Row]) -> bool:
     met = True
     for row in rows:
         theirs = "" if row.theirs is None else f"{_figure(row.theirs)} {row.unit}" + " (recorded)" * row.recorded
-        ratio = _figure(row.ours / row.theirs) if row.theirs else ""
+        ours = "" if row.ours is None else f"{_figure(row.ours)} {row.unit}"
+        ratio = _figure(row.ours / row.theirs) if row.ours and row.theirs else ""
         target = row.target + {None: "", True: ": met", False: ": **missed**"}[row.met]
-        print(
-            f"| {row.work} | {_figure(row.ours)} {row.unit} | {row.peer} | {theirs} | {ratio} | {target} |", flush=True
-        )
+        print(f"| {row.work} | {ours} | {row.peer} | {theirs} | {ratio} | {target} |", flush=True)
         met = met and row.met is not False
     return met
 
