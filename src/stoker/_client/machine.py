@@ -20,7 +20,6 @@ from stoker._runner import Runner
 from stoker._station.inbox import Inbox, wait_for
 from stoker._station.station import Station
 from stoker._system.machine import memory
-from stoker._wire.records import resource_of
 
 READ_EVERY_S = 1.0
 STEADY_EVERY_S = 5.0
@@ -47,10 +46,6 @@ class Watcher:
         self._stirred_at = time.monotonic()
         self._ram_due_at = 0.0
         self._reserved: dict[DeviceId, str] = {}  # each for a program that is running
-
-    @property
-    def declared(self) -> dict[str, int]:
-        return {resource_of(declared.type): declared.count for declared in self._context.options.declared}
 
     @property
     def _steady(self) -> bool:
@@ -115,7 +110,7 @@ class Watcher:
         context = self._context
         if context.options.no_gpus and not (context.options.declared or context.devices):
             return
-        self._station.declare(self.declared)
+        self._station.declare(context.options.accelerators)
         events = await self._station.read_devices(self._runner.owners)
         if context.devices:
             context.numbers.update(context.devices.values(), context.options.declared)
@@ -124,7 +119,7 @@ class Watcher:
             self._inbox.post(*events)
 
     def _ignored(self) -> frozenset[DeviceId]:
-        context, declared = self._context, self.declared
+        context, declared = self._context, self._context.options.accelerators
         named = [card.id for name in context.options.ignored for card in context.numbers.matching(name)]
         unwanted = [
             card.id

@@ -18,7 +18,6 @@ from stoker._station.orders import read_orders
 from stoker._station.requests import AskMoment, ask
 from stoker._store import Layout, Project, Site
 from stoker._system import machine
-from stoker._wire.records import resource_of
 
 _TROUBLE = (InputError, StateError, OSError, msgspec.DecodeError)
 
@@ -44,9 +43,9 @@ def examine(folder: Path, closing: contextlib.ExitStack) -> Examination:
     found = Examination(layout)
     is_client = os.access(folder, os.X_OK) and live.is_live(folder)
     state = [*_check_state(found, is_client, closing), *stores.check_orders(layout), *_ask(found)]
-    declared = found.client.context.options.declared if found.client else []
+    declared = found.client.context.options.accelerators if found.client else {}
     in_use = found.moment is not None and bool(found.moment.snapshot.cards)
-    probed = cards.probe({resource_of(each.type): each.count for each in declared}, check=not in_use)
+    probed = cards.probe(declared, check=not in_use)
     found.inventory = probed.inventory
     here = found.moment if found.moment and in_use else _at_rest(found, probed)
     found.moment = found.moment or here

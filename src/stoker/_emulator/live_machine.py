@@ -33,8 +33,7 @@ def read_machine(
     host = _host_info(record)
     recorded = list(_recorded_cards(host.coprocs or Coprocs())) if host else []
     named_so = host is None or host.domain_name in (socket.gethostname(), options.device_name)
-    declared = {resource_of(each.type): each.count for each in options.declared}
-    devices = asyncio.run(_probe(declared)) if named_so or known else []
+    devices = asyncio.run(_probe(options.accelerators)) if named_so or known else []
     here = any(each.id in known for each in devices) or (named_so and bool(devices or not recorded))
     if host and not here:
         devices, cores, ram_bytes = recorded, min(max(host.p_ncpus, 1), MOST_CORES), max(int(host.m_nbytes), 1 << 30)

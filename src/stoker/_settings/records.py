@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stoker._input.problems import Problem as Problem
-from stoker._wire.records import App, AppVersion, File
+from stoker._wire.records import App, AppVersion, File, resource_of
 
 T = TypeVar("T")
 
@@ -118,6 +118,11 @@ class Options(Struct, kw_only=True):
     # Without effect, and kept so that a tool which edits the file does not lose them:
     log_flags: dict[str, bool] = {}
     others: list[tuple[str, str | float | bool]] = []
+
+    @property
+    def accelerators(self) -> dict[str, int]:
+        """How many of each kind are declared."""
+        return {resource_of(each.type): each.count for each in self.declared}
 
 
 class Day(Struct, frozen=True, kw_only=True):
