@@ -123,6 +123,14 @@ def test_half_written_next_state_file_is_passed_over_as_the_client_does(stock):
         read_live(folder)
 
 
+def test_declared_accelerator_needs_no_api_whatever_the_plan_class_is_called(stock):
+    folder = stock(stock_project("a", gpu=True).replace("NVIDIA", "fpga").replace("cuda", "opencl_fpga"))
+    fpga, state = {"type": "fpga", "count": 1}, folder / "client_state.xml"
+    state.write_text(state.read_text().replace("</coprocs>", f"{element('coproc', fpga)}</coprocs>"))
+    (folder / "cc_config.xml").write_text(element("cc_config", {"options": {"coproc": fpga}}))
+    assert run(folder).now.projects["a"].tasks_per_day == about(24)
+
+
 def test_queued_tasks_keep_their_progress_and_deadlines(stock):
     half = {"project_master_url": "https://a.example/", "result_name": "a_0", "slot": 0}
     half |= {"checkpoint_fraction_done": 0.5, "checkpoint_elapsed_time": HOUR / 2}

@@ -203,7 +203,8 @@ def can_run(version: AppVersion, cards: tuple[Card, ...]) -> bool:
         return True
     kind, plan = resource_of(version.coproc.type), version.plan_class.lower()
     api = "opencl" if "opencl" in plan else "cuda" if "cuda" in plan else None
-    able = [card for card in cards if card.device.kind == kind and api in (None, *card.device.apis)]
+    devices = (card.device for card in cards if card.device.kind == kind)
+    able = [device for device in devices if device.declared or api in (None, *device.apis)]
     return len(able) >= version.coproc.count
 
 
