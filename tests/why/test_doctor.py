@@ -76,6 +76,12 @@ def test_a_card_that_nouveau_has_is_noticed(tmp_path):
     assert any("nouveau driver has it" in each.text for each in drivers.check_drivers(tmp_path, {}, Inventory(())))
 
 
+@pytest.mark.parametrize(("kind", "warned"), [("ext4", False), ("nfs4", True), ("lustre", True), ("fuse.sshfs", True)])
+def test_a_network_disk_draws_a_warning(tmp_path, monkeypatch, kind, warned):
+    monkeypatch.setattr(permissions, "_file_system", lambda path: kind)
+    assert any(f"it is on {kind}" in each.text for each in permissions.check_folder(tmp_path, False)) is warned
+
+
 def test_a_full_or_noexec_disk_small_shared_memory_and_few_files(tmp_path, monkeypatch):
     facts = SimpleNamespace(f_bavail=8, f_frsize=1 << 20, f_files=9, f_favail=9, f_flag=os.ST_NOEXEC)
     monkeypatch.setattr(os, "statvfs", lambda path: facts)

@@ -14,11 +14,12 @@ import psutil
 
 from stoker._doctor.findings import Finding, failed, ok, warning
 from stoker._model.devices import Inventory
+from stoker._store import network_disks
 from stoker._wording import text
 
 _NODES = ("nvidiactl", "nvidia-uvm", "nvidia[0-9]*", "kfd", "dri/renderD*")
 _SECRETS = ("client.db", "site.json", "gui_rpc_auth.cfg", "keys/*.key")
-_NETWORKED = ("nfs", "nfs4", "cifs", "smb3", "fuse.sshfs", "9p")
+_NETWORKED = (*network_disks.KINDS, "fuse.sshfs", "9p")
 _NO_ROOM_BYTES, _LITTLE_ROOM_BYTES = 64 << 20, 1 << 30
 _DOCKERS_SHM_BYTES = 64 << 20
 _LEAST_FILES, _FILES_PER_CORE = 256, 8

@@ -14,7 +14,7 @@ from stoker._model.errors import StateError
 
 _MOUNTS = Path("/proc/self/mountinfo")
 _BOOT = Path("/proc/sys/kernel/random/boot_id")  # unlike a host's name, it is the same in every container
-_KINDS = {"nfs", "nfs4", "cifs", "smb3", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "fuse.glusterfs"}
+KINDS = {"nfs", "nfs4", "cifs", "smb3", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "fuse.glusterfs"}
 
 
 @contextlib.contextmanager
@@ -46,4 +46,4 @@ def _is_shared(folder: Path) -> bool:
     device = folder.stat().st_dev
     number = f"{os.major(device)}:{os.minor(device)}"
     mounts = (line.partition(" - ") for line in _MOUNTS.read_text(errors="replace").splitlines())
-    return any(mount.split()[2] == number and source.split()[0] in _KINDS for mount, _, source in mounts if source)
+    return any(mount.split()[2] == number and source.split()[0] in KINDS for mount, _, source in mounts if source)
