@@ -185,6 +185,7 @@ def beside_stock(ours: Costs, load: Load, stock: Stock | None) -> Iterator[Row]:
         theirs = done.cpu_ms
     work, target = f"A scheduler call that reports {k} and gets {k}", f"1/{SHARE[k]} of its CPU"
     yield Row(work, "CPU ms", ours.call_ms, peer, theirs, not stock, target, ours.call_ms <= theirs / SHARE[k])
+    yield Row("A small upload before it", "CPU ms", ours.upload_ms, *((peer, done.upload_cpu_ms) if stock else ()))
     yield Row(f"Calls for {k}, on SQLite", "a second", ours.calls_per_s)
     yield Row(f"The request for {k}", "bytes", ours.request_bytes)
     yield Row(f"The reply with {k}", "bytes", ours.reply_bytes)
@@ -198,7 +199,6 @@ def calls(stock: Stock | None) -> Iterator[Row]:
             one, validation_ms = costs([url], made.key, ONE, [pid]), made.validation_ms([pid])
         yield from beside_stock(one, ONE, stock)
         yield from beside_stock(ten, TEN, stock)
-        yield Row("Taking a small upload", "CPU ms", one.upload_ms)
         work = "Validating a result and storing its outputs"
         yield Row(work, "CPU ms", validation_ms, "Tuned stock server", RECORDED_VALIDATION_MS, recorded=True)
         yield from made.stored("SQLite")
