@@ -153,6 +153,20 @@ def test_any_line_ends_will_do(output, line_end, data):
     assert output.post(uploads.size_query(output.file.name).replace(b"\n", line_end)).file_size == len(data)
 
 
+def test_a_small_file_counts_only_when_it_is_whole_and_sound(output):
+    small = DATA[:100]
+    output.file = replace(output.file, nbytes=100, md5_cksum=hashlib.md5(small).hexdigest())
+    assert output.send(small, xml_signature="forged").status == GIVE_UP
+    assert output.send(bytes(100)).status == GIVE_UP
+    assert output.post([output.head(), small, b"more"]).status == GIVE_UP
+    assert output.send(bytes(40)).status == RETRY
+    assert output.served.site.blobs.size(output.key) is None
+    assert (output.post([output.head(), small[:50], small[50:]]).status, output.stored) == (DONE, small)
+    assert (output.send(small).status, output.size) == (DONE, 100)
+    assert output.send(bytes(100), md5_cksum=hashlib.md5(bytes(100)).hexdigest()).status == GIVE_UP
+    assert output.stored == small
+
+
 def test_a_request_that_is_cut_before_its_data_may_be_sent_again(output):
     head = output.head()
     for length in range(0, len(head) - 1, 23):

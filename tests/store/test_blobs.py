@@ -1,5 +1,6 @@
 """The same calls do the same on a local folder and on S3. `other` stands for a second server process."""
 
+import contextlib
 import hashlib
 import itertools
 import random
@@ -124,6 +125,26 @@ def test_wrong_upload_is_discarded_and_a_finished_one_is_never_replaced(blobs, o
     with pytest.raises(UploadError, match="MD5"):
         other.finish(KEY, blob_of(b"another").md5)
     assert content(blobs, KEY) == b"right"
+
+
+@pytest.mark.parametrize("data", [b"", b"right"])
+def test_whole_upload_takes_the_place_of_a_part_and_never_of_a_file(blobs, other, file, data):
+    other.append(KEY, 0, file(b"a longer part"))
+    assert blobs.deposit(KEY, data) == other.deposit(KEY, data) == blob_of(data)
+    with pytest.raises(UploadError, match="MD5"):
+        other.deposit(KEY, b"another")
+    assert (content(blobs, KEY), blobs.partial_size(KEY), list(blobs.listing())) == (data, 0, [KEY])
+
+
+def test_of_unlike_whole_uploads_that_race_only_the_stored_one_succeeds(blobs, other):
+    def upload(store, data, key):
+        with contextlib.suppress(UploadError):
+            return store.deposit(key, data)
+
+    with ThreadPoolExecutor(2) as pool:
+        for key in (f"up/{n}/0" for n in range(8)):
+            told = set(pool.map(upload, (blobs, other), (b"a" * 5000, b"b" * 5000), [key] * 2))
+            assert told == {None, blob_of(content(blobs, key))}
 
 
 def test_writers_that_race_with_one_file_store_that_file(blobs, other, file):

@@ -83,6 +83,10 @@ class Blobs(abc.ABC):
         """
 
     @abc.abstractmethod
+    def deposit(self, key: str, data: bytes) -> Blob:
+        """A whole upload at once, in place of an unfinished one. If the key has another file, it is an UploadError."""
+
+    @abc.abstractmethod
     def discard(self, key: str) -> None:
         """Forget an unfinished upload."""
 

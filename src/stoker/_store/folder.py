@@ -95,6 +95,19 @@ class FolderBlobs(Blobs):
                 if _is_at(file, self._partial(key)):
                     self._partial(key).unlink()
 
+    def deposit(self, key: str, data: bytes) -> Blob:
+        blob, partial = describe(key, [data], None), self._partial(key)
+        with self._holding(key) as file:
+            if self.size(key) is not None:
+                partial.unlink()
+                return describe(key, self.read(key), blob.md5)
+            if file.seek(0, os.SEEK_END):
+                file.truncate(0)
+            file.write(data)
+            file.flush()
+            self._publish(partial, key)
+            return blob
+
     def discard(self, key: str) -> None:
         if self._size(self._partial(key)) is not None:
             with self._holding(key):

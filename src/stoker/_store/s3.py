@@ -5,6 +5,7 @@ process can list them and add one. Finishing joins them, and writes the result o
 """
 
 import contextlib
+import io
 import os
 import tempfile
 from collections.abc import Iterator
@@ -102,6 +103,14 @@ class S3Blobs(Blobs):
         self.discard(key)
         return blob
 
+    def deposit(self, key: str, data: bytes) -> Blob:
+        blob = describe(key, [data], None)
+        self.discard(key)
+        with self._clear_errors():
+            if self.size(key) is None and self._write_if_free(key, io.BytesIO(data)):
+                return blob
+        return describe(key, self.read(key), blob.md5)
+
     def discard(self, key: str) -> None:
         with self._clear_errors():
             for name in list(self._names(_pieces_of(key))):
@@ -117,15 +126,18 @@ class S3Blobs(Blobs):
                 return None
             file.seek(0)
             blob = describe(key, iter(lambda: file.read(CHUNK_BYTES), b""), md5)
-            with _unless("PreconditionFailed"):  # a conflict says only that another write was under way, and may fail
-                with _unless("NotImplemented"):
-                    file.seek(0)
-                    self._write(key, file, IfNoneMatch="*")
-                    return blob
+            return blob if self._write_if_free(key, file) else None
+
+    def _write_if_free(self, key: str, file: IO[bytes]) -> bool:
+        with _unless("PreconditionFailed"):  # a conflict says only that another write was under way, and may fail
+            with _unless("NotImplemented"):
                 file.seek(0)
-                self._write(key, file)
-                return blob
-        return None
+                self._write(key, file, IfNoneMatch="*")
+                return True
+            file.seek(0)
+            self._write(key, file)
+            return True
+        return False
 
     def _unbroken_pieces(self, key: str) -> list[_Piece]:
         """Those that cover the upload from its start. Writers that raced leave some that overlap."""
@@ -155,7 +167,9 @@ class S3Blobs(Blobs):
 
     def _write(self, name: str, file: IO[bytes], **condition: str) -> None:
         """The rest of the file."""
-        place, size = self._at(name), os.fstat(file.fileno()).st_size - file.tell()
+        place, start = self._at(name), file.tell()
+        size = file.seek(0, os.SEEK_END) - start
+        file.seek(start)
         if size <= PART_BYTES:
             self._s3.put_object(**place, Body=file.read(), **condition)
             return

@@ -63,6 +63,12 @@ class _Body:
         self.taken_bytes, self._ahead = len(self._ahead) - len(data), data
         return head, bool(mark)
 
+    async def exactly(self, count: int) -> bytes | None:
+        """The data, if it is just so long. Either way it is still there to be read."""
+        while len(self._ahead) <= count and (more := await self._more()):
+            self._ahead += more
+        return self._ahead if len(self._ahead) == count else None
+
     async def read(self) -> bytes:
         data, self._ahead = self._ahead, b""
         return data or await self._pieces.get()
@@ -114,18 +120,26 @@ class Uploads:
         except MarkupError as error:
             status = UploadStatus.GIVE_UP if has_data else UploadStatus.RETRY  # it may have been cut on its way
             raise _Failed(f"The request cannot be read: {error.problem}.", status) from None
-        async with body.reading_ahead():
-            await self._upload(head, body, request.content_length)
+        is_small = not head.offset and head.nbytes < uploads.SIZE_QUERY_FROM_BYTES
+        data = await body.exactly(head.nbytes) if is_small else None
+        if data is not None and hashlib.md5(data, usedforsecurity=False).hexdigest() != head.md5:
+            data = None
+        async with body.reading_ahead() if data is None else contextlib.nullcontext():
+            await self._upload(head, body, request.content_length, data)
         return None
 
-    async def _upload(self, head: UploadHead, body: _Body, length: int | None) -> None:
+    async def _upload(self, head: UploadHead, body: _Body, length: int | None, data: bytes | None) -> None:
+        """`data` is all of a small and sound file, which needs no pieces."""
         slot = await self._engine.upload_slot(head.name, head.token)
         if isinstance(slot, Refusal):
             raise _Failed(slot.message)
         _check(head, slot, None if length is None else length - body.taken_bytes)
         if slot.complete is None:
             try:
-                blob = await self._take(head, slot, body)
+                if data is None:
+                    blob = await self._take(head, slot, body)
+                else:
+                    blob = await asyncio.to_thread(self._blobs.deposit, slot.key, data)
             except Exception:
                 await self._clear_if_over(head, slot)
                 raise
