@@ -1,6 +1,7 @@
 """The project's code-signing key, and its certificate for HTTPS."""
 
 import datetime
+import functools
 import hashlib
 import ipaddress
 import ssl
@@ -16,8 +17,9 @@ class SigningKey:
         numbers = rsa.generate_private_key(public_exponent=65537, key_size=1024).private_numbers()
         self._modulus, self._secret = numbers.public_numbers.n, numbers.d
         self.public = "1024\n" + _hex_block(f"{self._modulus:0256x}{65537:0256x}")
+        self.sign = functools.cache(self._sign)  # a reply names its program once for each task
 
-    def sign(self, content):
+    def _sign(self, content):
         padded = b"\0\1" + b"\xff" * 93 + b"\0" + hashlib.md5(content).hexdigest().encode()
         return _hex_block(f"{pow(int.from_bytes(padded), self._secret, self._modulus):0256x}")
 
