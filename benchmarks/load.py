@@ -250,6 +250,8 @@ class Generator:
                 raise TimeoutError
             if len(body) > _LONGEST_BYTES:
                 raise LoadError(f"An answer is longer than {_LONGEST_BYTES:,} bytes.")
+        if response.length:
+            raise http.client.IncompleteRead(bytes(body), response.length)
         return bytes(body)
 
 

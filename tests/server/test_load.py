@@ -76,3 +76,14 @@ def test_neither_a_master_page_nor_a_redirect_leads_it_elsewhere(status, words):
         finally:
             server.shutdown()
     assert asked == ["/"]
+
+
+def test_an_answer_that_is_cut_short_is_an_error():
+    class Cutting(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 100\r\n\r\n<scheduler>")
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Cutting) as server:
+        threading.Thread(target=server.handle_request).start()
+        with pytest.raises(LoadError, match="IncompleteRead"):
+            Generator([f"http://127.0.0.1:{server.server_port}"], "key", Load())
